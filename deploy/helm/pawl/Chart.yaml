@@ -2,8 +2,8 @@ apiVersion: v2
 name: pawl
 description: A Kubernetes policy engine that runs Kyverno's policy files unchanged and never drops background work
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"
 keywords: [policy, admission, kyverno, nats]
 dependencies:

@@ -1,5 +1,5 @@
 {{/* Subcharts cannot read the umbrella's Chart.yaml, so its appVersion is repeated here. */}}
-{{- define "pawl.version" -}}0.1.0{{- end }}
+{{- define "pawl.version" -}}0.2.0{{- end }}
 
 {{/* The templates below take the context of a subchart, whose name is that of its component. */}}
 
