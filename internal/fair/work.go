@@ -3,9 +3,10 @@ package fair
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
+
+	"pawl/internal/softlimit"
 )
 
 type workKey struct{}
@@ -25,7 +26,7 @@ type work struct {
 var ErrTooMuch = errors.New("the replies to this object's lookups would take over half of the service's memory limit")
 
 // mostCharged bounds the work that has a pool's overdraft, which the pool does not count.
-func mostCharged() int64 { return debug.SetMemoryLimit(-1) / 2 }
+func mostCharged() int64 { return softlimit.Given() / 2 }
 
 // WithWork returns a context under which [Pause] gives up the seat, and [Charge] draws on replies. The seat is a claim
 // that holds 1. Either claim may be nil. end releases both, and ends the context.

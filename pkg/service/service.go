@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/spf13/pflag"
 
+	"pawl/internal/softlimit"
 	"pawl/pkg/api"
 )
 
@@ -62,6 +63,7 @@ func Main(definition Definition) {
 		fmt.Fprintf(os.Stderr, "%s: %v\nSee %[1]s --help.\n", program, err)
 		os.Exit(2)
 	}
+	go softlimit.Service(softlimit.Given()).Follow()
 	buildInfo.WithLabelValues(definition.Name, api.Version).Set(1)
 	log.Info().Str("version", api.Version).Str("instance", options.Instance).Msg("starting")
 	ctx, stop := signal.NotifyContext(log.WithContext(context.Background()), os.Interrupt, syscall.SIGTERM)
