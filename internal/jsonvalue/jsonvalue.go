@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // At returns the value at a path.
@@ -64,6 +65,23 @@ func Same(a, b any) bool {
 	x, y := reflect.ValueOf(a), reflect.ValueOf(b)
 	shareable := x.Kind() == reflect.Map || x.Kind() == reflect.Slice
 	return shareable && x.Kind() == y.Kind() && x.Len() == y.Len() && x.UnsafePointer() == y.UnsafePointer()
+}
+
+// Mentions reports whether any string or key within a value contains the text.
+func Mentions(value any, text string) bool {
+	switch value := value.(type) {
+	case string:
+		return strings.Contains(value, text)
+	case []any:
+		return slices.ContainsFunc(value, func(item any) bool { return Mentions(item, text) })
+	case map[string]any:
+		for key, member := range value {
+			if strings.Contains(key, text) || Mentions(member, text) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func itemOf(value any, step string) (list []any, index int, ok bool) {

@@ -42,7 +42,13 @@ func newProgram(env *cel.Env, text string, checked *ast.AST, variables Variables
 	p.survey(ast.NavigateAST(checked), variables)
 	slices.Sort(p.uses)
 	p.uses = slices.Clone(slices.Compact(p.uses))
-	p.plan = sync.OnceValues(func() (cel.Program, error) { return p.planWith() })
+	p.plan = sync.OnceValues(func() (cel.Program, error) {
+		plan, err := p.planWith()
+		if err == nil {
+			dropPlanner(plan)
+		}
+		return plan, err
+	})
 	return p
 }
 

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"pawl/internal/jsonvalue"
 	"pawl/pkg/engine"
 	"pawl/pkg/engine/celenv"
@@ -36,8 +34,15 @@ type shift struct {
 	kinds  []string
 }
 
-// autogen derives, as JSON, the rules that apply the policy's Pod rules to Pod controllers.
-func (c *compilation) autogen(annotations engine.Object) (derived []engine.Object) {
+// derivation is a rule for Pod controllers. Its JSON is made when needed, since only the status shows it after compiling.
+type derivation struct {
+	shift
+	name   string
+	origin engine.Object
+}
+
+// autogen lists the rules that apply the policy's Pod rules to Pod controllers.
+func (c *compilation) autogen(annotations engine.Object) (derived []derivation) {
 	if slices.ContainsFunc(c.rules, (*ruleCompiler).preventsAutogen) {
 		return nil
 	}
@@ -49,7 +54,7 @@ func (c *compilation) autogen(annotations engine.Object) (derived []engine.Objec
 		for _, s := range shifts {
 			name := c.unusedName(s.prefix+compiler.spec.Name, derived)
 			if name != "" {
-				derived = append(derived, s.derive(name, compiler.raw))
+				derived = append(derived, derivation{s, name, compiler.raw})
 			}
 		}
 	}
@@ -89,12 +94,12 @@ func (c *compilation) requestedControllers(annotations engine.Object) string {
 
 // unusedName shortens a derived rule's name as Kyverno does, unless it would then clash. It is empty if the policy
 // itself has a rule of that name, as those do that old versions of Kyverno wrote their derived rules into.
-func (c *compilation) unusedName(name string, derived []engine.Object) string {
+func (c *compilation) unusedName(name string, derived []derivation) string {
 	short := name[:min(len(name), maxRuleName)]
 	switch {
 	case c.policy.Rule(short) != nil:
 		return ""
-	case slices.ContainsFunc(derived, func(rule engine.Object) bool { return rule["name"] == short }):
+	case slices.ContainsFunc(derived, func(rule derivation) bool { return rule.name == short }):
 		return name
 	}
 	return short
@@ -151,16 +156,16 @@ func (c *ruleCompiler) isAboutPods() bool {
 		(slices.ContainsFunc(excluded, namesPods) || !slices.ContainsFunc(excluded, namesKinds))
 }
 
-func (s shift) derive(name string, origin engine.Object) engine.Object {
-	rule, _ := s.shiftVariables(runtime.DeepCopyJSON(origin)).(engine.Object)
-	rule["name"] = name
+func (d derivation) derive() engine.Object {
+	rule, _ := d.shiftVariables(d.origin).(engine.Object)
+	rule["name"] = d.name
 	setDefault(rule, "skipBackgroundRequests", true)
-	s.replaceKinds(jsonvalue.Object(rule, "match"), true)
-	s.replaceKinds(jsonvalue.Object(rule, "exclude"), false)
-	s.shiftPatch(jsonvalue.Object(rule, "mutate"))
+	d.replaceKinds(jsonvalue.Object(rule, "match"), true)
+	d.replaceKinds(jsonvalue.Object(rule, "exclude"), false)
+	d.shiftPatch(jsonvalue.Object(rule, "mutate"))
 	if validate := jsonvalue.Object(rule, "validate"); len(validate) > 0 {
-		s.shiftValidation(validate)
-		s.shiftCEL(jsonvalue.Objects(rule, "celPreconditions"), "expression")
+		d.shiftValidation(validate)
+		d.shiftCEL(jsonvalue.Objects(rule, "celPreconditions"), "expression")
 	}
 	return rule
 }
@@ -198,23 +203,37 @@ func (s shift) replaceKinds(block engine.Object, isMatch bool) {
 	setDefault(block, "resources", engine.Object{})
 }
 
-// shiftVariables rewrites, in place, the references to a Pod's fields in every string of a tree.
+// shiftVariables rewrites the references to a Pod's fields in every string of a tree. The result's objects are the
+// caller's to change, but its lists are not: one of plain values, such as an allow-list, is shared with the tree.
 func (s shift) shiftVariables(tree any) any {
-	switch tree := tree.(type) {
+	switch typed := tree.(type) {
 	case string:
-		return s.shiftText(tree)
+		return s.shiftText(typed)
 	case []any:
-		for i, item := range tree {
-			tree[i] = s.shiftVariables(item)
+		if !slices.ContainsFunc(typed, isContainer) && !jsonvalue.Mentions(tree, "request.") {
+			return tree
 		}
+		list := make([]any, len(typed))
+		for i, item := range typed {
+			list[i] = s.shiftVariables(item)
+		}
+		return list
 	case engine.Object:
-		for _, key := range slices.Collect(maps.Keys(tree)) {
-			value := s.shiftVariables(tree[key])
-			delete(tree, key)
-			tree[s.shiftText(key)] = value
+		object := make(engine.Object, len(typed))
+		for key, value := range typed {
+			object[s.shiftText(key)] = s.shiftVariables(value)
 		}
+		return object
 	}
 	return tree
+}
+
+func isContainer(value any) bool {
+	switch value.(type) {
+	case []any, engine.Object:
+		return true
+	}
+	return false
 }
 
 func (s shift) shiftText(text string) string {
@@ -253,9 +272,12 @@ func (s shift) shiftPatch(mutate engine.Object) {
 
 func (s shift) shiftValidation(validate engine.Object) {
 	s.wrap(validate, "pattern")
-	patterns, _ := validate["anyPattern"].([]any)
-	for i, tree := range patterns {
-		patterns[i] = s.wrapped(tree)
+	if patterns, ok := validate["anyPattern"].([]any); ok {
+		wrapped := make([]any, len(patterns))
+		for i, tree := range patterns {
+			wrapped[i] = s.wrapped(tree)
+		}
+		validate["anyPattern"] = wrapped
 	}
 	s.wrap(jsonvalue.Object(validate, "assert"), "object")
 	s.wrap(jsonvalue.Object(validate, "assert"), "oldObject")

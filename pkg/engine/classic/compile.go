@@ -93,7 +93,7 @@ func (c *ruleCompiler) exactlyOne(field string, set map[string]bool) {
 
 func (c *ruleCompiler) compile(raw engine.Object, exceptions []*exception) *engine.Rule {
 	c.raw, _ = variables.ResolveReferences(raw).(engine.Object)
-	c.keep(decode(c.path, c.raw, &c.spec))
+	c.keep(decodeShared(c.path, c.raw, &c.spec))
 	spec := &c.spec
 	c.program = &program{policy: c.policy.Ref, rule: spec.Name, podSecurity: spec.Validate.PodSecurity != nil}
 	c.rule = &engine.Rule{Name: spec.Name, Program: c.program}

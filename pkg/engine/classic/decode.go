@@ -7,7 +7,10 @@ import (
 	"reflect"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	strictjson "sigs.k8s.io/json"
+
+	"pawl/pkg/engine"
 )
 
 // decode fills in as much of a spec as it can, and names the fields that are unknown or of the wrong type.
@@ -27,6 +30,16 @@ func decode(path string, raw, into any) error {
 		}
 	}
 	return joinFaults(faults)
+}
+
+// decodeShared is decode for a rule. Its strings and free-form fields are then raw's own and not copies, so that a
+// policy's text is in memory once however many rules are derived from it.
+func decodeShared(path string, raw engine.Object, into any) error {
+	// The converter cannot replace decode: it stops at the first fault, and lets integers overflow.
+	if err := decode(path, raw, into); err != nil {
+		return err
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(raw, into)
 }
 
 // typeFault words a type mismatch without the names of Go types.

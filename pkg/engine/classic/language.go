@@ -79,9 +79,9 @@ func compile(object engine.Object, exceptionObjects []engine.Object) *compilatio
 		faults = append(faults, compiler.faults...)
 	}
 	derived := c.autogen(metaObject(object, "annotations"))
-	for i, raw := range derived {
+	for i, rule := range derived {
 		// A derived rule repeats the faults of its origin, which are better told once and at their own path.
-		if compiler := add(fmt.Sprintf("status.autogen.rules[%d]", i), raw); errors.Join(faults...) == nil {
+		if compiler := add(fmt.Sprintf("status.autogen.rules[%d]", i), rule.derive()); errors.Join(faults...) == nil {
 			faults = compiler.faults
 		}
 	}

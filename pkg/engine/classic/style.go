@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"pawl/internal/jsonvalue"
@@ -17,10 +16,10 @@ import (
 type style struct {
 	counts  map[engine.RuleType]int64
 	images  int64 // verifyImages rules, which are not among counts
-	derived []engine.Object
+	derived []derivation
 }
 
-func newStyle(written []*ruleCompiler, derived []engine.Object) *style {
+func newStyle(written []*ruleCompiler, derived []derivation) *style {
 	s := &style{counts: map[engine.RuleType]int64{}, derived: derived}
 	for _, c := range written {
 		if len(c.spec.VerifyImages) > 0 {
@@ -74,14 +73,15 @@ func (*style) ReportSource(engine.RuleType) string { return "kyverno" }
 func (s *style) Status(conditions []metav1.Condition) engine.Object {
 	status := shape.Status(conditions)
 	autogen := engine.Object{}
-	if len(s.derived) > 0 {
-		autogen["rules"] = runtime.DeepCopyJSONValue(jsonList(s.derived))
-	}
-	for _, rule := range jsonvalue.Objects(autogen, "rules") {
+	var rules []any
+	for _, derived := range s.derived {
+		rule := derived.derive()
 		// Kyverno's status shows this default. It is only shown: in a compiled CEL rule it would count as asked for.
 		if validate := jsonvalue.Object(rule, "validate"); len(validate) > 0 {
 			setDefault(validate, "allowExistingViolations", true)
 		}
+		rules = append(rules, rule)
+		autogen["rules"] = rules
 	}
 	status["autogen"] = autogen
 	status["rulecount"] = engine.Object{

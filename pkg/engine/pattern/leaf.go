@@ -41,10 +41,10 @@ type term struct {
 }
 
 type operand struct {
-	text                   string
-	duration               time.Duration
-	quantity               resource.Quantity
-	isDuration, isQuantity bool
+	text       string
+	duration   time.Duration
+	isDuration bool
+	quantity   *resource.Quantity // nil for most operands, and larger than all the rest
 }
 
 var rangePattern = regexp.MustCompile(`^([-+]?\d+(?:\.\d+)?[A-Za-z]*)(!?-)([-+]?\d+(?:\.\d+)?[A-Za-z]*)$`)
@@ -99,7 +99,9 @@ func newOperand(text string) operand {
 	o := operand{text: strings.TrimSpace(text)}
 	plain := taint.Unquote(o.text)
 	o.duration, o.isDuration = units.Duration(plain)
-	o.quantity, o.isQuantity = units.Quantity(plain)
+	if quantity, ok := units.Quantity(plain); ok {
+		o.quantity = new(quantity)
+	}
 	return o
 }
 
@@ -160,7 +162,7 @@ func (t *term) match(value any) bool {
 
 // compare orders value against the operand, as durations or else as quantities. An absent value counts as zero.
 func (o *operand) compare(value any) (order int, ok bool) {
-	if !o.isDuration && !o.isQuantity {
+	if !o.isDuration && o.quantity == nil {
 		return 0, false
 	}
 	text := "0"
@@ -172,9 +174,9 @@ func (o *operand) compare(value any) (order int, ok bool) {
 			return cmp.Compare(duration, o.duration), true
 		}
 	}
-	if o.isQuantity {
+	if o.quantity != nil {
 		if quantity, ok := units.Quantity(text); ok {
-			return quantity.Cmp(o.quantity), true
+			return quantity.Cmp(*o.quantity), true
 		}
 	}
 	return 0, false

@@ -34,12 +34,12 @@ type Pattern struct {
 
 // Compile prepares a pattern that may hold variables.
 func Compile(tree any) *Pattern {
-	p := &Pattern{template: variables.Compile(tree)}
-	if p.template.Static() {
-		constant, _ := p.template.Render(nil) // a static template cannot fail
-		p.root = newNode(constant, anywhere)
+	template := variables.Compile(tree)
+	if !template.Static() {
+		return &Pattern{template: template}
 	}
-	return p
+	constant, _ := template.Render(nil) // a static template cannot fail
+	return Literal(constant)
 }
 
 // Literal prepares a pattern whose variables have been substituted already. It matches without a scope.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"pawl/internal/jsonvalue"
 	"pawl/pkg/engine/internal/anchor"
 	"pawl/pkg/engine/jmespath"
 )
@@ -28,10 +29,14 @@ var (
 const maxReferenced = 64 << 10
 
 // ResolveReferences replaces each $(path) that leads to a value in document, and leaves all else as it is. Applied to
-// a whole rule, it lets the templates that are then cut from the rule refer to its other parts.
+// a whole rule, it lets the templates that are then cut from the rule refer to its other parts. Parts without
+// references are shared with document.
 func ResolveReferences(document any) any { return resolveIn(document, document, nil) }
 
 func resolveIn(document, value any, at location) any {
+	if !jsonvalue.Mentions(value, "$(") {
+		return value
+	}
 	switch typed := value.(type) {
 	case string:
 		resolved, _ := resolveReferences(document, typed, at, false)

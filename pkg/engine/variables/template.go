@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"pawl/internal/jsonvalue"
 	"pawl/internal/safeerr"
 	"pawl/pkg/engine/internal/taint"
 	"pawl/pkg/engine/jmespath"
@@ -46,7 +47,7 @@ type pair struct{ key, value node }
 
 func (n *node) static() bool { return n.text == nil && n.items == nil && n.members == nil }
 
-// Compile prepares a tree. Faults in it show in Render and in Variables.
+// Compile prepares a tree. Faults in it show in Render and in Variables. The template keeps the tree's constant parts.
 func Compile(tree any) *Template {
 	tree = jmespath.Normalize(tree)
 	return &Template{compileNode(tree, nil, tree)}
@@ -54,6 +55,9 @@ func Compile(tree any) *Template {
 
 // compileNode resolves references within document, unless that is nil.
 func compileNode(value any, at location, document any) node {
+	if !jsonvalue.Mentions(value, "{{") && !jsonvalue.Mentions(value, "$(") {
+		return node{constant: value}
+	}
 	switch typed := value.(type) {
 	case string:
 		return compileString(typed, at, document)
