@@ -28,6 +28,9 @@ import (
 // during which changes gather; otherwise applying n policies would cost n² steps.
 const restPerPolicy, maxRest = 100 * time.Microsecond, 250 * time.Millisecond
 
+// pageSize is small, since a policy may take a MiB.
+const pageSize = 16
+
 var policyCount = promauto.NewGaugeVec(prometheus.GaugeOpts{Name: "pawl_policies", Help: "Stored policies by state: compiled or broken."}, []string{"state"})
 
 // Catalog holds the compiled policies. It is safe for concurrent use.
@@ -38,6 +41,7 @@ type Catalog struct {
 	languages engine.Languages
 	config    *config.Store
 	namespace string
+	contents  Contents
 	watches   []kindWatch
 	set       atomic.Pointer[engine.Set]
 
@@ -64,20 +68,27 @@ type compiled struct {
 	exceptions []*unstructured.Unstructured
 }
 
-// Contents says how much of each policy [Catalog.Stored] returns.
+// Contents says how much of each policy a catalog keeps.
 type Contents int
 
 // The status takes about as much memory as a small policy's spec.
 const (
 	WithStatus Contents = iota
 	WithoutStatus
+	// WithoutAdmission is WithStatus for a service that runs no rule of admission or of scans. Those rules still say
+	// what they select, but each evaluates to an error.
+	WithoutAdmission
 )
 
 // New returns a catalog that fills during Run. namespace is Pawl's own.
 func New(clients *kube.Clients, store *config.Store, namespace string, languages engine.Languages, contents Contents) *Catalog {
-	c := &Catalog{languages: languages, config: store, namespace: namespace, compiled: map[engine.Ref]compiled{}, objects: map[engine.Ref]*unstructured.Unstructured{}}
+	c := &Catalog{languages: languages, config: store, namespace: namespace, contents: contents, compiled: map[engine.Ref]compiled{}, objects: map[engine.Ref]*unstructured.Unstructured{}}
 	for _, kind := range languages.Kinds() {
-		c.watches = append(c.watches, kindWatch{kind, clients.Informer(kube.Watch{Resource: kind.GVR(), Labels: kind.Labels, Optional: true, NoStatus: contents == WithoutStatus})})
+		watch := kube.Watch{Resource: kind.GVR(), Labels: kind.Labels, Optional: true, NoStatus: contents == WithoutStatus}
+		if !kind.Exception {
+			watch.Trim, watch.PageSize = pack, pageSize
+		}
+		c.watches = append(c.watches, kindWatch{kind, clients.Informer(watch)})
 	}
 	return c
 }
@@ -104,8 +115,36 @@ func (c *Catalog) OnWrite(listener func(engine.Ref)) {
 	}
 }
 
-// Stored returns the cached object of a policy, or nil. It may be newer than the Set. Do not modify it.
+// Stored returns the cached object of a policy, or nil. It may be newer than the Set. Do not modify it. Each call
+// decodes the policy anew.
 func (c *Catalog) Stored(ref engine.Ref) *unstructured.Unstructured {
+	if object := c.cached(ref); object != nil {
+		return &unstructured.Unstructured{Object: unpack(object, "spec", "status")}
+	}
+	return nil
+}
+
+// StoredStatus is the status of [Catalog.Stored], without the cost of the spec.
+func (c *Catalog) StoredStatus(ref engine.Ref) (status engine.Object) {
+	if object := c.cached(ref); object != nil {
+		status, _ = unpack(object, "status")["status"].(engine.Object)
+	}
+	return status
+}
+
+// Sizes estimates the bytes that each stored policy takes once decoded. It may be newer than the Set.
+func (c *Catalog) Sizes() map[engine.Ref]int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	sizes := make(map[engine.Ref]int64, len(c.objects))
+	for ref, object := range c.objects {
+		spec, _ := object.Object["spec"].(packed)
+		sizes[ref] = spec.policySize
+	}
+	return sizes
+}
+
+func (c *Catalog) cached(ref engine.Ref) *unstructured.Unstructured {
 	for _, watch := range c.watches {
 		if !watch.Exception && watch.APIResource.Kind == ref.Kind {
 			if item, found, _ := watch.informer.GetStore().GetByKey(ref.Key()); found {
@@ -180,9 +219,12 @@ func (c *Catalog) compile(ctx context.Context, last compiled, object *unstructur
 	if last.policy != nil && last.policy.Generation == object.GetGeneration() && last.policy.Revision == engine.Revision(object.Object, contents) {
 		return compiled{last.policy, object, exceptions}, nil
 	}
-	policy, err := c.languages.Compile(object.Object, contents)
+	policy, err := c.languages.Compile(unpack(object, "spec"), contents)
 	if err == nil && policy.Err != nil {
 		zerolog.Ctx(ctx).Error().Err(policy.Err).Stringer("policy", policy.Ref).Msg("policy does not compile")
+	}
+	if err == nil && c.contents == WithoutAdmission {
+		dropAdmission(policy)
 	}
 	return compiled{policy, object, exceptions}, err
 }

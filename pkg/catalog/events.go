@@ -39,7 +39,7 @@ func (c *Catalog) replace(watch kindWatch, old, current *unstructured.Unstructur
 	if old != nil && (current == nil || current.GetUID() != old.GetUID()) {
 		delete(c.objects, watch.ref(old))
 		for _, listener := range c.farewells {
-			if last, err := c.languages.Compile(old.Object, nil); err == nil {
+			if last, err := c.languages.Compile(unpack(old, "spec"), nil); err == nil {
 				listener(last)
 			}
 		}

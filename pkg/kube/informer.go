@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 )
 
 // Watch describes an informer. Only Resource is required.
@@ -27,6 +29,8 @@ type Watch struct {
 	NoStatus bool
 	// Trim, if set, drops from each whole object what nobody reads, before it is cached. It may see an object twice.
 	Trim func(*unstructured.Unstructured)
+	// PageSize, if set, is the most whole objects that are held untrimmed while they are listed.
+	PageSize int64
 	// Optional treats a resource that is not served as empty, so that the informer syncs all the same.
 	Optional bool
 	Indexers cache.Indexers
@@ -45,9 +49,12 @@ func (c *Clients) Informer(w Watch) cache.SharedIndexInformer {
 	whole, partial := c.Dynamic.Resource(w.Resource).Namespace(w.Namespace), c.Metadata.Resource(w.Resource).Namespace(w.Namespace)
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
-			if w.MetadataOnly {
+			switch {
+			case w.MetadataOnly:
 				list, err = partial.List(ctx, narrow(options))
-			} else {
+			case w.PageSize > 0:
+				list, err = w.listTrimmed(ctx, whole, narrow(metav1.ListOptions{}))
+			default:
 				list, err = whole.List(ctx, narrow(options))
 			}
 			if w.Optional && apierrors.IsNotFound(err) {
@@ -72,6 +79,23 @@ func (c *Clients) Informer(w Watch) cache.SharedIndexInformer {
 	informer := cache.NewSharedIndexInformerWithOptions(source, example, cache.SharedIndexInformerOptions{Indexers: w.Indexers, ObjectDescription: w.Resource.String()})
 	_ = informer.SetTransform(w.trim) // fails only once the informer has started
 	return informer
+}
+
+// listTrimmed serves an API server that cannot stream its objects to a new watch. An informer would ask it for them all
+// in one reply, and trim them only once all are decoded.
+func (w Watch) listTrimmed(ctx context.Context, resource dynamic.ResourceInterface, options metav1.ListOptions) (runtime.Object, error) {
+	pages := pager.ListPager{PageSize: w.PageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := resource.List(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		for i := range page.Items {
+			_, _ = w.trim(&page.Items[i]) // it never fails
+		}
+		return page, nil
+	}}
+	list, _, err := pages.List(ctx, options)
+	return list, err
 }
 
 func (w Watch) trim(item any) (any, error) {

@@ -60,7 +60,7 @@ func (o *options) start(ctx context.Context, rt *service.Runtime) error {
 		return fmt.Errorf("--work-timeout must be at most %s", requests.MaxTimeout)
 	}
 	worker := &work.Worker{
-		Policies: policies.Start(ctx, rt, catalog.WithStatus), Clients: rt.Clients, Mark: mark.New(rt.Clients, rt.Namespace), Tally: tally.New(rt.Bus),
+		Policies: policies.Start(ctx, rt, catalog.WithoutAdmission), Clients: rt.Clients, Mark: mark.New(rt.Clients, rt.Namespace), Tally: tally.New(rt.Bus),
 		Events: policyevent.New(rt.Events, rt.Config, languages.All), Reports: report.NewPublisher(rt.Bus, o.reports), Emit: rt.Events.Emit,
 	}
 	reporter := problems.NewReporter(rt.Clients, rt.Namespace, api.Generator)

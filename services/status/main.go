@@ -32,7 +32,7 @@ func main() {
 			if options.FlushInterval <= 0 || options.MaxFlushInterval < options.FlushInterval {
 				return errors.New("--flush-interval must be above 0 and at most --max-flush-interval")
 			}
-			policies := catalog.New(rt.Clients, rt.Config, rt.Namespace, languages.All, catalog.WithStatus)
+			policies := catalog.New(rt.Clients, rt.Config, rt.Namespace, languages.All, catalog.WithoutAdmission)
 			discovery := kube.NewDiscovery(rt.Clients)
 			w := writer.New(rt, policies, discovery, options)
 			rt.Support(discovery.Run)

@@ -59,8 +59,11 @@ func (g *DeletionGuard) setByPolicy(ctx context.Context, req *engine.Request) bo
 	replay := req.WithObject(withTTLOf(req.Object, req.OldObject))
 	replay.DryRun = true
 	for _, policy := range g.Catalog.Set().Candidates(replay) {
-		stored := g.Stored(policy.Ref)
-		trusted := policy.Namespace == "" || (stored != nil && ttlkeys.NamedIn(stored.Object))
+		trusted := policy.Namespace == ""
+		if !trusted {
+			stored := g.Stored(policy.Ref)
+			trusted = stored != nil && ttlkeys.NamedIn(stored.Object)
+		}
 		if policy.Admission && trusted {
 			_, replay = policy.Evaluate(ctx, g.Env(), replay, engine.Mutate)
 		}

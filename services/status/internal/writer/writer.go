@@ -139,9 +139,9 @@ func (t *term) queueRecompiled() {
 func (t *term) count(message *pawlv1.Counts, position bus.Position) {
 	for _, counts := range message.GetPolicies() {
 		ref := engine.Ref{Kind: counts.GetKind(), Namespace: counts.GetNamespace(), Name: counts.GetName()}
-		if stored := t.policies.Stored(ref); stored != nil {
+		if status := t.policies.StoredStatus(ref); status != nil {
 			// A new leader reads the whole stream. Most of that is counted already, and need not be held.
-			if counted, err := stats.Read(statusOf(stored)); err == nil && counted.Position.Covers(position) {
+			if counted, err := stats.Read(status); err == nil && counted.Position.Covers(position) {
 				continue
 			}
 		}
