@@ -19,7 +19,7 @@ type Rule struct {
 }
 
 // Service is the rule for a process whose container may take that many bytes. Go's limit leaves out the program's own
-// pages, about 30 MiB. With those, a service stays within 60% of its container's limit until over a quarter is live.
+// pages, about 30 MiB. With those, a service stays within 60% of its container's limit while under 30% is live.
 func Service(container int64) Rule {
 	return Rule{Least: container / 100 * 45, Most: container, Growth: 1.5}
 }

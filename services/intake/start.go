@@ -88,7 +88,7 @@ func start(ctx context.Context, rt *service.Runtime, o options) error {
 	handle(string(route.Mutate), resources, judge.Handle)
 	handle(string(route.Validate), resources, judge.Handle)
 	handle(route.RecordPath, resources, judge.Record)
-	handle(webhook.PolicyPath, own, vet.Quota{MiB: o.policyMiB, Set: p.Catalog.Set, Stored: p.Catalog.Stored}.Guard(deletions.Policy))
+	handle(webhook.PolicyPath, own, vet.Quota{MiB: o.policyMiB, Sizes: p.Catalog.Sizes}.Guard(deletions.Policy))
 	handle(webhook.TTLPath, resources, deletions.TTL)
 	s.Handle(webhook.SelfPath, own, checker.Self)
 	s.Handle(webhook.ProbePath, own, webhook.AnswerProbe)
