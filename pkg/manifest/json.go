@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	kjson "sigs.k8s.io/json"
+
+	"pawl/internal/jsonsize"
 )
 
 var (
@@ -32,7 +33,8 @@ func parseJSON(name string, text []byte) (roots []Root, _ error) {
 		switch err := decoder.Decode(&root.Value); {
 		case errors.Is(err, io.EOF):
 			return roots, nil
-		case deeperThan(root.Value, MaxDepth), err != nil && strings.HasSuffix(err.Error(), "exceeded max depth"):
+		case err != nil && strings.HasSuffix(err.Error(), "exceeded max depth"),
+			err == nil && jsonsize.Measure(text[start:decoder.InputOffset()]).Depth-1 > MaxDepth: // the root is at level 0
 			return nil, &Error{name, line, errTooDeep}
 		case err != nil:
 			// A decoder's offsets do not count from a fixed place, but Unmarshal's do.
@@ -67,15 +69,4 @@ func itemOffsets(text []byte, inObject bool) (offsets []int) {
 		_ = decoder.Decode(skipped)
 	}
 	return offsets
-}
-
-func deeperThan(value any, levels int) bool {
-	items, _ := value.([]any)
-	fields, _ := value.(map[string]any)
-	for _, field := range fields {
-		if deeperThan(field, levels-1) {
-			return true
-		}
-	}
-	return levels < 0 || slices.ContainsFunc(items, func(item any) bool { return deeperThan(item, levels-1) })
 }

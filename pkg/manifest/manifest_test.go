@@ -57,7 +57,7 @@ func TestEveryFormReadsAlike(t *testing.T) {
 func TestValuesReadAsInKubectl(t *testing.T) {
 	for _, value := range []string{
 		"yes", "'yes'", "Off", "n", "!!str on", "true", "0644", "0x1F", "0o17", "1_000", "1e3", "1.0", "1.5", "-0", "9223372036854775807", "18446744073709551615",
-		"2024-01-02", "2024-01-02T03:04:05Z", "12:30", "~", "", "''", "1.2.3", "!!binary aGk=", ">-\n  a\n  b", "{1: a, true: b, on: c}", "{a: 1, a: 2}",
+		"2024-01-02", "2024-01-02T03:04:05Z", "12:30", "~", "", "''", "1.2.3", "!!binary aGk=", "!!binary /w==", "1.2345678901234567e18", ">-\n  a\n  b", "{1: a, true: b, on: c}", "{a: 1, a: 2}",
 		"[&x {a: 1, b: [2]}, *x, {<<: *x, a: 3}, {<<: [{c: 1}, {c: 2, d: 2}]}]", "{'<<': text}",
 	} {
 		text := []byte("v: " + value)

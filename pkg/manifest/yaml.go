@@ -2,10 +2,10 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -32,8 +32,9 @@ var hints = []struct {
 
 // converter turns the syntax trees of one file into JSON values. Each use of an alias gets a copy of its own.
 //
-// Neither library's conversion can stand in. That of yaml.v3 refuses repeated keys. That of kubectl gives no lines, and reads
-// some files otherwise or not at all: see TestAnchorsReachFurtherThanInKubectl. Neither bounds the bytes that aliases yield.
+// Neither library's conversion can stand in. That of yaml.v3 refuses repeated keys, and compares every key of an object with
+// every other. That of kubectl gives no lines, and reads some files otherwise or not at all: see
+// TestAnchorsReachFurtherThanInKubectl. Neither bounds the bytes that aliases yield.
 type converter struct {
 	file        string
 	linesBefore int // the text that is being read
@@ -56,36 +57,32 @@ func (c *converter) roots(text []byte) (roots []Root, _ error) {
 		} else if err != nil {
 			return nil, c.syntaxError(text, len(roots)+1, err)
 		}
-		node := document.Content[0]
-		value, err := c.value(node, 0)
+		root, err := c.root(document.Content[0])
 		if err != nil {
 			return nil, err
-		}
-		root := Root{Value: value, Line: c.linesBefore + node.Line, secondKind: c.secondKind(node)}
-		for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-			if node.Content[i].Value == "items" {
-				node = node.Content[i+1]
-				break
-			}
-		}
-		for i := 0; node.Kind == yaml.SequenceNode && i < len(node.Content); i++ {
-			root.itemLines = append(root.itemLines, c.linesBefore+node.Content[i].Line)
 		}
 		roots = append(roots, root)
 	}
 }
 
-func (c *converter) secondKind(node *yaml.Node) (line int) {
-	seen := false
+func (c *converter) root(node *yaml.Node) (root Root, err error) {
+	list, kinds := node, 0
 	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		if key := node.Content[i]; key.Value == "kind" {
-			if seen {
-				return c.linesBefore + key.Line
+		switch key := node.Content[i]; key.Value {
+		case "items":
+			list = node.Content[i+1]
+		case "kind":
+			if kinds++; kinds == 2 {
+				root.secondKind = c.linesBefore + key.Line
 			}
-			seen = true
 		}
 	}
-	return 0
+	for i := 0; list.Kind == yaml.SequenceNode && i < len(list.Content); i++ {
+		root.itemLines = append(root.itemLines, c.linesBefore+list.Content[i].Line)
+	}
+	root.Line = c.linesBefore + node.Line
+	root.Value, err = c.value(node, 0)
+	return root, err
 }
 
 // syntaxError rewords the parser's errors, which come only as text.
@@ -212,22 +209,14 @@ func (c *converter) scalar(node *yaml.Node) (any, error) {
 	default:
 		return node.Value, nil
 	}
-	var value any
-	if err := node.Decode(&value); err != nil {
+	var value Value
+	if err := node.Decode(&value.Any); err != nil {
 		return nil, c.errorf(node, "%s", strings.TrimPrefix(err.Error(), "yaml: "))
 	}
-	switch number := value.(type) {
-	case int:
-		return int64(number), nil
-	case uint64:
-		return float64(number), nil
-	case float64:
-		if math.IsNaN(number) || math.IsInf(number, 0) {
-			return nil, c.errorf(node, "%s is not a number that JSON can hold", node.Value)
-		}
-		if number == math.Trunc(number) && math.Abs(number) < math.MaxInt64 {
-			return int64(number), nil
-		}
+	// The way through JSON is kubectl's.
+	encoded, err := json.Marshal(value.Any)
+	if err != nil || value.UnmarshalJSON(encoded) != nil {
+		return nil, c.errorf(node, "%s is not a number that JSON can hold", node.Value)
 	}
-	return value, nil
+	return value.Any, nil
 }

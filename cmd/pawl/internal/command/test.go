@@ -57,13 +57,12 @@ func (o *testOptions) run(cmd *cobra.Command, paths []string) error {
 		paths = []string{"."}
 	}
 	screen, stderr := screens(cmd)
-	files, err := suite.Find(paths, o.fileName, func(path string) { stderr.Heading(display.Plain, path+" holds no test, and is passed over") })
+	files, met, err := suite.Find(paths, o.fileName, func(path string) { stderr.Heading(display.Plain, path+" holds no test, and is passed over") })
 	if err != nil {
 		return err
 	}
-	links := slices.DeleteFunc(input.UnreadLinks(paths, suite.Unsearched), func(link error) bool {
-		named, _ := errors.AsType[*manifest.Error](link)
-		tests, _ := suite.Find([]string{named.File}, o.fileName, func(string) {}) // what cannot be searched is not known to hold any
+	links := slices.DeleteFunc(input.UnreadLinks(paths, met, suite.Unsearched), func(link *manifest.Error) bool {
+		tests, _, _ := suite.Find([]string{link.File}, o.fileName, func(string) {}) // what cannot be searched is not known to hold any
 		return len(tests) == 0
 	})
 	for _, link := range links {

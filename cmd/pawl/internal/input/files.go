@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"pawl/internal/filetree"
 	"pawl/pkg/manifest"
 )
 
@@ -128,7 +129,7 @@ func (f *Files) Texts(paths ...string) (texts []string, _ error) {
 
 // each opens every file of the paths. A path that does not exist is always an error.
 func (f *Files) each(paths []string, use func(name string, reader io.Reader) error) error {
-	var local []string
+	var local, links []string
 	for _, path := range paths {
 		switch {
 		case path == "":
@@ -147,8 +148,8 @@ func (f *Files) each(paths []string, use func(name string, reader io.Reader) err
 		case strings.Contains(path, "://"):
 			return fmt.Errorf("%s: URLs are not supported; download or clone it first", path)
 		}
-		local = append(local, f.Path(path))
-		names, err := manifest.Files(f.Path(path))
+		names, met, err := manifest.Files(f.Path(path))
+		local, links = append(local, f.Path(path)), append(links, met...)
 		if len(names) > 0 {
 			err = f.fault(err)
 		}
@@ -159,7 +160,7 @@ func (f *Files) each(paths []string, use func(name string, reader io.Reader) err
 			return err
 		}
 	}
-	for _, link := range UnreadLinks(local, Hidden) {
+	for _, link := range UnreadLinks(local, links, filetree.Hidden) {
 		if err := f.doubt(link); err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package input
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,16 +12,13 @@ import (
 
 var errLink = errors.New("a link to a folder is not followed; name it too to have it read")
 
-// Hidden picks the names that [manifest.Files] passes over in a folder.
-func Hidden(name string) bool { return strings.HasPrefix(name, ".") }
-
-// UnreadLinks returns an error for each link below the paths to a folder that no walk of the paths reaches. The walks
-// follow no link, and pass over the names that skipped picks.
-func UnreadLinks(paths []string, skipped func(name string) bool) (links []error) {
-	var folders, targets []string
+// UnreadLinks takes the links that the walks of the paths met, and returns an error for each that leads to a folder which
+// none of those walks reaches. skipped picks the names that they pass over.
+func UnreadLinks(paths, links []string, skipped func(name string) bool) (unread []*manifest.Error) {
+	var targets []string
 	for _, path := range paths {
 		if target, ok := folderAt(path); ok {
-			folders, targets = append(folders, path), append(targets, target)
+			targets = append(targets, target)
 		}
 	}
 	reached := func(folder string) bool {
@@ -32,25 +28,12 @@ func UnreadLinks(paths []string, skipped func(name string) bool) (links []error)
 			return below == "." || (inside && !slices.ContainsFunc(strings.Split(below, string(filepath.Separator)), skipped))
 		})
 	}
-	for _, folder := range folders {
-		root := folder + string(filepath.Separator)
-		// The walk that reads the files reports what cannot be read.
-		_ = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
-			switch {
-			case err != nil, name == root:
-			case skipped(entry.Name()):
-				if entry.IsDir() {
-					return fs.SkipDir
-				}
-			case entry.Type()&fs.ModeSymlink != 0:
-				if target, ok := folderAt(name); ok && !reached(target) {
-					links = append(links, &manifest.Error{File: name, Err: errLink})
-				}
-			}
-			return nil
-		})
+	for _, link := range links {
+		if target, ok := folderAt(link); ok && !reached(target) {
+			unread = append(unread, &manifest.Error{File: link, Err: errLink})
+		}
 	}
-	return links
+	return unread
 }
 
 // folderAt is the absolute path, free of links, of the folder that a path leads to.

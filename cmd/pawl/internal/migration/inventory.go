@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"pawl/cmd/pawl/internal/input"
+	"pawl/internal/filetree"
 	"pawl/pkg/engine"
 	"pawl/pkg/manifest"
 )
@@ -80,6 +81,7 @@ var reportGroups = []string{"wgpolicyk8s.io", "openreports.io"}
 func ReadFiles(paths []string, stdin io.Reader, namespace string) (*Inventory, error) {
 	v := &Inventory{namespace: namespace}
 	read := map[string]bool{}
+	var links []string
 	for _, path := range paths {
 		if path == "-" {
 			v.read("stdin", stdin)
@@ -89,7 +91,8 @@ func ReadFiles(paths []string, stdin io.Reader, namespace string) (*Inventory, e
 			v.unreadable(errors.New(path + ": URLs are not supported; download or clone it first"))
 			continue
 		}
-		names, err := manifest.Files(path)
+		names, met, err := manifest.Files(path)
+		links = append(links, met...)
 		v.unreadable(err)
 		for _, name := range names {
 			if !read[name] {
@@ -98,7 +101,7 @@ func ReadFiles(paths []string, stdin io.Reader, namespace string) (*Inventory, e
 			}
 		}
 	}
-	for _, link := range input.UnreadLinks(paths, input.Hidden) {
+	for _, link := range input.UnreadLinks(paths, links, filetree.Hidden) {
 		v.unreadable(link)
 	}
 	if controllers := v.controllers(); len(controllers) > 0 {

@@ -4,7 +4,6 @@ package suite
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"pawl/cmd/pawl/internal/evaluation"
 	"pawl/cmd/pawl/internal/input"
+	"pawl/internal/filetree"
 	"pawl/pkg/config"
 	"pawl/pkg/engine"
 	"pawl/pkg/manifest"
@@ -66,41 +66,27 @@ func withoutVolumeLinks(paths []string) []string {
 	})
 }
 
-// Find returns the test files called name below each folder, and tells passedOver of those that hold something else. A
-// path that is a file is taken as it is.
-func Find(paths []string, name string, passedOver func(path string)) (found []string, _ error) {
+// Find returns the test files called name below each folder and the links that it met, and tells passedOver of the files
+// that hold something else. A path that is a file is taken as it is.
+func Find(paths []string, name string, passedOver func(path string)) (found, links []string, _ error) {
 	for _, path := range paths {
 		if strings.Contains(path, "://") {
-			return nil, fmt.Errorf("%s: URLs are not supported; clone the repository first", path)
+			return nil, nil, fmt.Errorf("%s: URLs are not supported; clone the repository first", path)
 		}
-		info, err := os.Stat(path)
-		if err != nil {
-			return nil, err
+		files, met, unreadable := filetree.Walk(path, Unsearched, func(base string) bool { return base == name })
+		if links = append(links, met...); len(unreadable) > 0 {
+			return nil, nil, unreadable[0]
 		}
-		if !info.IsDir() {
-			found = append(found, filepath.Clean(path))
-			continue
-		}
-		// The separator makes WalkDir follow a root that is a link.
-		err = filepath.WalkDir(path+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-			switch {
-			case err != nil:
-			case entry.IsDir() && Unsearched(entry.Name()):
-				return fs.SkipDir
-			case entry.IsDir() || entry.Name() != name:
-			case isForeign(path):
-				passedOver(path)
-			default:
-				found = append(found, path)
+		for _, file := range files {
+			if file != path && isForeign(file) {
+				passedOver(file)
+			} else {
+				found = append(found, filepath.Clean(file))
 			}
-			return err
-		})
-		if err != nil {
-			return nil, err
 		}
 	}
 	slices.Sort(found)
-	return withoutVolumeLinks(slices.Compact(found)), nil
+	return withoutVolumeLinks(slices.Compact(found)), links, nil
 }
 
 // Filter picks cases by patterns. An empty pattern picks all.
