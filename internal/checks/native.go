@@ -35,6 +35,8 @@ func notGenerated(_ context.Context, in *Inputs, policy *engine.Policy) ([]strin
 	switch {
 	case record.Generated:
 		return nil, nil
+	case record.Kept:
+		return []string{"the admission policy cannot be updated, and admission is off, so the earlier one stays as it is: " + cause}, nil
 	case cause == "":
 		cause = "intake's leader has yet to write one; if this lasts, see its log"
 	}

@@ -62,6 +62,8 @@ type Record struct {
 	Generated bool `json:"generated"`
 	// Message says why it is false.
 	Message string `json:"message,omitempty"`
+	// Kept is true if the admission policy from before that cause is left as it is, since the policy has admission off.
+	Kept bool `json:"kept,omitempty"`
 	// Wanted is a hash of the admission policy and binding that were written, and Stored names the versions that this made.
 	Wanted string `json:"wanted,omitempty"`
 	Stored string `json:"stored,omitempty"`

@@ -26,6 +26,7 @@ func TestKubernetesOwnAdmissionPolicies(t *testing.T) {
 	c.CreateNamespace("shop", "office", "lab-1")
 	t.Run("are reported on, in either format", func(t *testing.T) { nativePoliciesAreReported(t, c.With(t)) })
 	t.Run("take over from the webhook and hand back without a gap", func(t *testing.T) { generationLeavesNoGap(t, c.With(t)) })
+	t.Run("outlast an obstacle if admission is off", func(t *testing.T) { generatedPoliciesStayWithAdmissionOff(t, c.With(t)) })
 	t.Run("are not generated from a merge that Kubernetes would refuse", func(t *testing.T) { atomicMergesStayInTheWebhook(c.With(t)) })
 	t.Run("judge as the webhook does, while intake is down", func(t *testing.T) { generatedPoliciesAgree(t, c.With(t)) })
 }
@@ -176,6 +177,46 @@ spec:
 
 	c.Delete("ValidatingPolicy", "", "gate")
 	c.Eventually(c.Absent("ValidatingAdmissionPolicy", "", "vpol-gate"))
+}
+
+func generatedPoliciesStayWithAdmissionOff(t *testing.T, c *harness.Cluster) {
+	c.Apply(`
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: fence}
+spec:
+  autogen: {validatingAdmissionPolicy: {enabled: true}}
+  evaluation: {admission: {enabled: false}}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [resourcequotas], operations: [CREATE]}]}
+  validations: [{expression: "false"}]`)
+	create := func(name string) error {
+		_, err := c.Client("ResourceQuota", "office").Create(t.Context(), named("v1", "ResourceQuota", name), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	}
+	except := func(expression string) {
+		c.Apply(fmt.Sprintf(`{apiVersion: policies.kyverno.io/v1, kind: PolicyException, metadata: {name: gap, namespace: shop},
+  spec: {policyRefs: [{kind: ValidatingPolicy, name: fence}], matchConditions: [{name: gap, expression: %q}]}}`, expression))
+	}
+	obstruct := func() {
+		t.Helper()
+		c.Eventually(c.Has("ValidatingPolicy", "", "fence", "true", "status", "generated"))
+		except("math.abs(-1) == 2")
+		c.Eventually(func() error {
+			_, err := c.Run("pawl", "status")
+			return refusedWith(err, "ValidatingPolicy/fence", "the earlier one stays", "math.abs")
+		})
+		wantRefusal(t, create("intruder"), "ValidatingAdmissionPolicy 'vpol-fence'")
+	}
+	obstruct()
+
+	except("object.metadata.name == 'guest'")
+	c.Eventually(func() error { return create("guest") })
+	wantRefusal(t, create("intruder"), "ValidatingAdmissionPolicy 'vpol-fence'")
+
+	obstruct()
+	c.Patch("ValidatingPolicy", "", "fence", `{"spec": {"autogen": {"validatingAdmissionPolicy": {"enabled": false}}}}`)
+	c.Eventually(c.Absent("ValidatingAdmissionPolicy", "", "vpol-fence"))
+	c.Delete("ValidatingPolicy", "", "fence")
 }
 
 func atomicMergesStayInTheWebhook(c *harness.Cluster) {

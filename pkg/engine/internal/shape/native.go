@@ -21,7 +21,7 @@ func NotGenerated(ctx context.Context, cluster engine.Cluster, policy *engine.Po
 	case err == nil:
 		return nil
 	case !policy.Admission:
-		return []string{fmt.Sprintf("%s: no admission policy is generated, and admission is off, so nothing applies this policy to requests: %v", field, err)}
+		return []string{fmt.Sprintf("%s: no admission policy is generated, and admission is off, so nothing applies this policy to requests (any that was generated earlier stays as it is): %v", field, err)}
 	}
 	return []string{fmt.Sprintf("%s: no admission policy is generated, so Pawl's webhook applies this policy: %v", field, err)}
 }

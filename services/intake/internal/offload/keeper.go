@@ -6,6 +6,7 @@
 //	handing over: write the admission policy, see the API server run it, and record that. Replicas then drop the rule.
 //	taking back:  undo the record, see the API server call the webhook for the rule, and delete the admission policy.
 //
+// With admission off there is no webhook to take a rule back, so an obstacle leaves the admission policy as it is.
 // An edit that can be expressed is written in place. The policy's new generation is not Ready until the record has it.
 // The garbage collector deletes the admission policy, and the record, of a policy that is gone.
 package offload
@@ -80,7 +81,7 @@ type failure struct {
 type job struct {
 	policy *engine.Policy
 	record native.Record
-	// wanted is the pair to keep. If it is empty, any that is stored is taken back, for the reason in obstacle.
+	// wanted is the pair to keep. If it is empty, any that is stored is taken back, for the reason in obstacle, unless [job.kept].
 	wanted   pair
 	obstacle error
 	// stored names the versions of the policy's pair, as far as it is there.
@@ -133,7 +134,7 @@ func (t *term) pass(ctx context.Context) error {
 		wrote, err := t.write(ctx, j)
 		if wrote {
 			written = append(written, j)
-		} else if err == nil && j.wanted[0] == nil && j.stored != "" {
+		} else if err == nil && j.wanted[0] == nil && j.stored != "" && !j.kept() {
 			leaving = append(leaving, j)
 		}
 		return err
@@ -228,6 +229,12 @@ func (t *term) wanted(ctx context.Context, policy *engine.Policy) (_ pair, obsta
 	return pairFor(policy, spec, bound), nil, nil
 }
 
+// kept is true if the stored pair stays although it is out of date. No webhook would take over from it, so otherwise one
+// namespace's exception could lift the policy for the whole cluster.
+func (j *job) kept() bool {
+	return !j.policy.Admission && j.obstacle != nil && j.wanted[0] == nil && j.stored != ""
+}
+
 func (j *job) fail(failed failure) {
 	if j.obstacle = failed.cause; !failed.unproven {
 		j.wanted = pair{}
@@ -248,7 +255,7 @@ func (t *term) write(ctx context.Context, j *job) (wrote bool, _ error) {
 		if !j.record.Generated {
 			return nil
 		}
-		return t.save(ctx, j, native.Record{Policy: j.policy.Ref, Generation: j.record.Generation, Message: j.outcome().Message})
+		return t.save(ctx, j, native.Record{Policy: j.policy.Ref, Generation: j.record.Generation, Message: j.outcome().Message, Kept: j.kept()})
 	}
 	intact := j.record.Generated && j.stored == j.record.Stored
 	switch {
@@ -315,7 +322,7 @@ func (j *job) outcome() native.Record {
 	record := native.Record{Policy: j.policy.Ref, Generation: j.policy.Generation}
 	switch {
 	case j.obstacle != nil:
-		record.Message = j.obstacle.Error()
+		record.Message, record.Kept = j.obstacle.Error(), j.kept()
 	case j.wanted[0] != nil:
 		record.Generated, record.Wanted, record.Stored = true, j.wanted.hash(), j.stored
 	default:
