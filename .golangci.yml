@@ -57,7 +57,7 @@ linters:
         engine:
           files: ["**/pkg/engine/**", "!$test"]
           list-mode: lax
-          allow: [pawl/internal/celtext, pawl/internal/cleanup$, pawl/internal/fair, pawl/internal/jsonvalue, pawl/internal/reads, pawl/internal/safeerr, pawl/internal/trace, pawl/internal/ttlkeys, pawl/pkg/engine, pawl/pkg/manifest, pawl/pkg/wildcard, pawl/pkg/api, k8s.io/client-go/kubernetes/scheme, k8s.io/client-go/applyconfigurations]
+          allow: [pawl/internal/celtext, pawl/internal/cleanup$, pawl/internal/fair, pawl/internal/jsonsize, pawl/internal/jsonvalue, pawl/internal/reads, pawl/internal/safeerr, pawl/internal/trace, pawl/internal/ttlkeys, pawl/pkg/engine, pawl/pkg/manifest, pawl/pkg/wildcard, pawl/pkg/api, k8s.io/client-go/kubernetes/scheme, k8s.io/client-go/applyconfigurations]
           deny:
             - {pkg: pawl/, desc: the engine depends on no other part of Pawl}
             - {pkg: github.com/nats-io, desc: the engine does not know the bus}

@@ -1,7 +1,10 @@
-// Package jsonsize tells what JSON takes in memory once it is decoded.
+// Package jsonsize tells what JSON takes, above all in memory once it is decoded.
 package jsonsize
 
-import "bytes"
+import (
+	"bytes"
+	"math"
+)
 
 // What a map and any other value take beyond their text.
 const perObject, perValue = 350, 50
@@ -47,19 +50,36 @@ func Measure(text []byte) Shape {
 
 // Of is like [Decoded], for a value that has been decoded.
 func Of(value any) int64 {
-	size := int64(perValue)
+	return Weights{Value: perValue, Object: perObject}.Sum(value, math.MaxInt64)
+}
+
+// Weights are what the parts of a decoded value count for, beyond the bytes of its strings and keys.
+type Weights struct {
+	// Value counts for every value. Object and Scalar come on top, the latter for a number, a boolean or null.
+	Value, Object, Scalar int64
+	// Item and Field count for each member of a list and of an object.
+	Item, Field int64
+}
+
+// Sum weighs a value. It stops counting once past the limit, so a value that shares its parts cannot make it run long.
+func (w Weights) Sum(value any, limit int64) int64 {
+	size := w.Value
 	switch value := value.(type) {
 	case string:
 		size += int64(len(value))
 	case []any:
-		for _, item := range value {
-			size += Of(item)
+		for i := 0; i < len(value) && size <= limit; i++ {
+			size += w.Item + w.Sum(value[i], limit-size)
 		}
 	case map[string]any:
-		size += perObject
+		size += w.Object
 		for key, item := range value {
-			size += int64(len(key)) + Of(item)
+			if size += w.Field + int64(len(key)) + w.Sum(item, limit-size); size > limit {
+				break
+			}
 		}
+	default:
+		size += w.Scalar
 	}
 	return size
 }

@@ -29,6 +29,20 @@ func TestAValueTakesAboutWhatItsTextDoes(t *testing.T) {
 	}
 }
 
+func TestASumCountsEachPartAndStopsPastItsLimit(t *testing.T) {
+	weights := Weights{Value: 1, Object: 100, Scalar: 1000, Item: 10_000, Field: 100_000}
+	if got := weights.Sum(map[string]any{"key": []any{"ab", true}}, 1<<20); got != 121_109 {
+		t.Errorf("got %d, want 121109", got)
+	}
+	var shared any = "x"
+	for range 100 {
+		shared = []any{shared, map[string]any{"a": shared, "b": shared}}
+	}
+	if got := (Weights{Value: 1}).Sum(shared, 1000); got <= 1000 || got > 1100 {
+		t.Errorf("got %d, want just over 1000", got)
+	}
+}
+
 func TestValuesAndDepthAreCounted(t *testing.T) {
 	for text, want := range map[string][2]int{`1`: {0, 0}, `[]`: {0, 1}, `{"a":[1,"[,",{}],"b":[[0]]}`: {7, 3}, `[[[`: {3, 3}} {
 		if got := Measure([]byte(text)); [2]int{got.Values, got.Depth} != want {

@@ -60,6 +60,30 @@ func Replace(value any, path []string, replacement any) any {
 	return changed
 }
 
+// Map copies a value, with each leaf of type T changed. Keys go through rename, unless that is nil.
+func Map[T any](value any, change func(T) any, rename func(string) string) any {
+	switch value := value.(type) {
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = Map(item, change, rename)
+		}
+		return list
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for key, member := range value {
+			if rename != nil {
+				key = rename(key)
+			}
+			object[key] = Map(member, change, rename)
+		}
+		return object
+	case T:
+		return change(value)
+	}
+	return value
+}
+
 // Same reports whether a and b are one object or one list in memory. It does not look at their contents.
 func Same(a, b any) bool {
 	x, y := reflect.ValueOf(a), reflect.ValueOf(b)

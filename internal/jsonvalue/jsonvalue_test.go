@@ -54,3 +54,15 @@ func TestEqualValuesAreNotTheSame(t *testing.T) {
 		}
 	}
 }
+
+func TestMapChangesTheLeavesOfOneTypeInACopy(t *testing.T) {
+	value := object{"a": []any{"b", int64(1), nil, object{"c": "d"}}}
+	upper := func(text string) any { return strings.ToUpper(text) }
+	if got, want := Map(value, upper, nil), (object{"a": []any{"B", int64(1), nil, object{"c": "D"}}}); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	half := func(number int64) any { return float64(number) / 2 }
+	if got, want := Map(value, half, strings.ToUpper), (object{"A": []any{"b", 0.5, nil, object{"C": "d"}}}); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

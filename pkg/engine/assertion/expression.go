@@ -9,6 +9,7 @@ import (
 	"github.com/jmespath-community/go-jmespath/pkg/interpreter"
 	"github.com/jmespath-community/go-jmespath/pkg/parsing"
 
+	"pawl/internal/jsonvalue"
 	"pawl/pkg/engine"
 	"pawl/pkg/engine/jmespath"
 )
@@ -114,21 +115,5 @@ func (c *caller) dispatch(name string, args []any) (any, error) {
 
 // withFloats copies a value, with its numbers as the library wants them.
 func withFloats(value any) any {
-	switch typed := value.(type) {
-	case int64:
-		return float64(typed)
-	case []any:
-		list := make([]any, len(typed))
-		for i, item := range typed {
-			list[i] = withFloats(item)
-		}
-		return list
-	case map[string]any:
-		object := make(map[string]any, len(typed))
-		for key, member := range typed {
-			object[key] = withFloats(member)
-		}
-		return object
-	}
-	return value
+	return jsonvalue.Map(value, func(number int64) any { return float64(number) }, nil)
 }

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"pawl/internal/jsonsize"
 	"pawl/internal/reads"
 	"pawl/internal/safeerr"
 	"pawl/internal/trace"
@@ -86,7 +87,7 @@ func (e *evaluation) account(n *entry, value any) error {
 	if e.sizes == nil {
 		e.sizes = map[*entry]int64{}
 	}
-	e.sizes[n] = sizeOf(value, limit)
+	e.sizes[n] = asText.Sum(value, limit)
 	var total int64
 	for _, size := range e.sizes {
 		total += size
@@ -97,28 +98,8 @@ func (e *evaluation) account(n *entry, value any) error {
 	return nil
 }
 
-// sizeOf estimates the length of a value as JSON. It stops counting once that is past the budget.
-func sizeOf(value any, budget int64) int64 {
-	const punctuation, scalar = 2, 4
-	size := int64(punctuation)
-	switch value := value.(type) {
-	case string:
-		size += int64(len(value))
-	case []any:
-		for i := 0; i < len(value) && size <= budget; i++ {
-			size += 1 + sizeOf(value[i], budget-size)
-		}
-	case engine.Object:
-		for key, item := range value {
-			if size += int64(len(key)) + 2*punctuation + sizeOf(item, budget-size); size > budget {
-				break
-			}
-		}
-	default:
-		size = scalar
-	}
-	return size
-}
+// asText estimates the length of a value as JSON.
+var asText = jsonsize.Weights{Value: 2, Scalar: 2, Item: 1, Field: 4}
 
 // isFault tells an error that leaves a value unknown from one that shows it to be absent. No default may hide the former.
 func isFault(err error) bool {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"pawl/internal/jsonsize"
 )
 
 // Normalize returns a JSON value in the engine's form: whole numbers as int64, lists as []any and objects as
@@ -115,28 +117,7 @@ func Text(value any) (string, error) {
 }
 
 // Size estimates the length of value as JSON. It stops counting once past MaxText.
-func Size(value any) int { return sizeOf(value, MaxText) }
-
-func sizeOf(value any, limit int) int {
-	size := 2
-	switch typed := value.(type) {
-	case string:
-		size += len(typed)
-	case []any:
-		for _, item := range typed {
-			if size += sizeOf(item, limit-size); size > limit {
-				break
-			}
-		}
-	case map[string]any:
-		for key, member := range typed {
-			if size += len(key) + sizeOf(member, limit-size); size > limit {
-				break
-			}
-		}
-	}
-	return size
-}
+func Size(value any) int { return int(jsonsize.Weights{Value: 2}.Sum(value, MaxText)) }
 
 func truthy(value any) bool {
 	switch typed := value.(type) {

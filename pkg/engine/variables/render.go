@@ -3,6 +3,7 @@ package variables
 import (
 	"strings"
 
+	"pawl/internal/jsonvalue"
 	"pawl/internal/safeerr"
 	"pawl/pkg/engine/internal/taint"
 	"pawl/pkg/engine/jmespath"
@@ -117,27 +118,9 @@ func (r *rendering) whole(t *text, depth int) (any, error) {
 	if r.quote == nil {
 		return found.value, nil
 	}
-	return quoteTree(found.value, r.quote, r.scope.lazyTaintOf(found)), nil
-}
-
-func quoteTree(value any, quote taint.Quoter, from func() taint.Set) any {
-	switch typed := value.(type) {
-	case string:
-		return quote(typed, from)
-	case []any:
-		list := make([]any, len(typed))
-		for i, item := range typed {
-			list[i] = quoteTree(item, quote, from)
-		}
-		return list
-	case map[string]any:
-		object := make(map[string]any, len(typed))
-		for key, member := range typed {
-			object[quote(key, from)] = quoteTree(member, quote, from)
-		}
-		return object
-	}
-	return value
+	from := r.scope.lazyTaintOf(found)
+	quote := func(text string) string { return r.quote(text, from) }
+	return jsonvalue.Map(found.value, func(text string) any { return quote(text) }, quote), nil
 }
 
 // survey accounts for the size of a value and reports whether it has "{{" anywhere.

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"pawl/internal/admission"
+	"pawl/internal/jsonvalue"
 	"pawl/internal/safeerr"
 	"pawl/pkg/engine"
 	"pawl/pkg/redact"
@@ -31,36 +32,15 @@ func (e Evaluation) Printable(object engine.Object) engine.Object {
 	if len(e.secrets) == 0 {
 		return object
 	}
-	printable := mapStrings(object, func(text string) string { return redact.Text(nil, text, e.secrets...) }).(engine.Object)
+	printable := jsonvalue.Map(object, func(text string) any { return redact.Text(nil, text, e.secrets...) }, nil).(engine.Object)
 	if !engine.IsSecret(object) {
 		return printable
 	}
 	for _, field := range []string{"data", "stringData"} {
 		if values, ok := printable[field]; ok {
-			printable[field] = mapStrings(values, func(string) string { return safeerr.Placeholder })
+			printable[field] = jsonvalue.Map(values, func(string) any { return safeerr.Placeholder }, nil)
 		}
 	}
 	unstructured.RemoveNestedField(printable, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	return printable
-}
-
-// mapStrings copies a JSON value with each string changed.
-func mapStrings(value any, change func(string) string) any {
-	switch value := value.(type) {
-	case string:
-		return change(value)
-	case engine.Object:
-		copied := make(engine.Object, len(value))
-		for key, field := range value {
-			copied[key] = mapStrings(field, change)
-		}
-		return copied
-	case []any:
-		copied := make([]any, len(value))
-		for i, item := range value {
-			copied[i] = mapStrings(item, change)
-		}
-		return copied
-	}
-	return value
 }

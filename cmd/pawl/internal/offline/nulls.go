@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"pawl/internal/jsonvalue"
 	"pawl/pkg/engine"
 )
 
@@ -48,7 +49,7 @@ func replaceNulls(value, served any) any {
 	case nil:
 		return served
 	case engine.Object:
-		fields, copied := asObject(served), make(engine.Object, len(value))
+		fields, copied := jsonvalue.Object(served), make(engine.Object, len(value))
 		for key, field := range value {
 			if servedField, isServed := fields[key]; field != nil || isServed {
 				copied[key] = replaceNulls(field, servedField)
@@ -72,7 +73,7 @@ func replaceNulls(value, served any) any {
 func RestoreNulls(value, written any) {
 	switch value := value.(type) {
 	case engine.Object:
-		for key, field := range asObject(written) {
+		for key, field := range jsonvalue.Object(written) {
 			if _, set := value[key]; field == nil && !set {
 				value[key] = nil
 			}
@@ -85,9 +86,4 @@ func RestoreNulls(value, written any) {
 			}
 		}
 	}
-}
-
-func asObject(value any) engine.Object {
-	object, _ := value.(engine.Object)
-	return object
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"maps"
 
+	"pawl/internal/jsonvalue"
 	"pawl/pkg/engine"
 )
 
@@ -13,7 +14,7 @@ func encodedStringData(object engine.Object) engine.Object {
 		return nil
 	}
 	encoded := engine.Object{}
-	for key, value := range asObject(object["stringData"]) {
+	for key, value := range jsonvalue.Object(object["stringData"]) {
 		if text, ok := value.(string); ok {
 			encoded[key] = base64.StdEncoding.EncodeToString([]byte(text))
 		}
@@ -29,7 +30,7 @@ func FoldStringData(object engine.Object) engine.Object {
 		return object
 	}
 	folded, data := maps.Clone(object), engine.Object{}
-	maps.Copy(data, asObject(object["data"]))
+	maps.Copy(data, jsonvalue.Object(object["data"]))
 	maps.Copy(data, encoded)
 	folded["data"] = data
 	return folded
@@ -37,16 +38,16 @@ func FoldStringData(object engine.Object) engine.Object {
 
 // UnfoldStringData returns an object without what FoldStringData added to the written one and no rule has changed.
 func UnfoldStringData(object, written engine.Object) engine.Object {
-	encoded, data := encodedStringData(written), maps.Clone(asObject(object["data"]))
+	encoded, data := encodedStringData(written), maps.Clone(jsonvalue.Object(object["data"]))
 	if len(encoded) == 0 || data == nil {
 		return object
 	}
 	for key, value := range encoded {
-		if _, stays := asObject(object["stringData"])[key]; !stays || data[key] != value {
+		if _, stays := jsonvalue.Object(object["stringData"])[key]; !stays || data[key] != value {
 			continue
 		}
 		delete(data, key)
-		if before, had := asObject(written["data"])[key]; had {
+		if before, had := jsonvalue.Object(written["data"])[key]; had {
 			data[key] = before
 		}
 	}
