@@ -90,10 +90,10 @@ func (o *explainOptions) stored(ctx context.Context, screen *display.Screen, tar
 	if err != nil {
 		return err
 	}
-	req := engine.Stored(engine.APIResource(served.Resources[i]), found.Object)
+	req := replay.Recreate(engine.APIResource(served.Resources[i]), found.Object)
 	record := decisions.Describe(req, "", time.Now())
 	screen.Heading(display.Bold, record.Resource()+", as if it were created now by an unknown user")
-	rehearse(ctx, screen, installed, installed.Compile(installed.Objects), replay.New(world).For(&record), req)
+	rehearse(ctx, screen, installed, installed.Compile(installed.Objects), replay.New(world).For(&record), req, true)
 	return nil
 }
 
@@ -138,7 +138,7 @@ func (o *explainOptions) recorded(ctx context.Context, screen *display.Screen, i
 	for _, note := range replayNotes(decision, request.Request, policies) {
 		screen.Heading(display.Yellow, "  "+note)
 	}
-	rehearse(ctx, screen, installed, policies, lookups.For(&request), request.Replay())
+	rehearse(ctx, screen, installed, policies, lookups.For(&request), request.Replay(), false)
 	return nil
 }
 
@@ -183,7 +183,7 @@ func replayNotes(decision decisions.Record, request *decisions.Request, policies
 }
 
 // rehearse prints what exempts a request, and what every rule makes of it all the same.
-func rehearse(ctx context.Context, screen *display.Screen, installed *live.Installed, policies *engine.Set, source *replay.Source, req *engine.Request) {
+func rehearse(ctx context.Context, screen *display.Screen, installed *live.Installed, policies *engine.Set, source *replay.Source, req *engine.Request, stored bool) {
 	pipeline := installed.Pipeline
 	pipeline.Env.Source = source
 	switch {
@@ -203,14 +203,14 @@ func rehearse(ctx context.Context, screen *display.Screen, installed *live.Insta
 			}
 		}
 	}
-	var explanation explain.Explanation
+	explanation := explain.Explanation{Stored: stored}
 	pipeline.Env.Traced = explanation.Add
 	admission.Rehearse(ctx, pipeline.Env, policies.All(), req.Object, func(_ *engine.Policy, object engine.Object) *engine.Request { return req.WithObject(object) })
 	if explanation.Print(screen); len(policies.All()) == 0 {
 		screen.Line(display.Plain, "  There are no policies.")
 	}
 	today, unanswered := source.Gaps()
-	if today && !req.Background {
+	if today && !stored {
 		screen.Line(display.Yellow, "  Lookups that were not recorded were answered with today's data.")
 	}
 	if unanswered != nil {

@@ -19,6 +19,9 @@ import (
 
 // Explanation collects the runs of rules for one request. The zero value is ready for use.
 type Explanation struct {
+	// Stored is true if the request is made up for a stored object.
+	Stored bool
+
 	runs []run
 	// secrets are those that the rules so far have read. tainted is true once one may have put a value into the object.
 	secrets []engine.Object
@@ -38,7 +41,7 @@ type run struct {
 func (e *Explanation) Add(policy *engine.Policy, req *engine.Request, result engine.Result, steps []trace.Step) {
 	e.secrets = append(e.secrets, result.Secrets...)
 	if len(steps) > 0 || result.Status != engine.NoMatch {
-		steps = slices.Concat(steps, consequences(policy, req, result))
+		steps = slices.Concat(steps, e.consequences(policy, req, result))
 	}
 	if e.tainted || result.TouchedSecret || req.Resource.IsSecret() {
 		steps = trace.WithoutData(steps)
@@ -70,7 +73,7 @@ func outcome(policy *engine.Policy, result engine.Result) string {
 }
 
 // consequences are the exceptions that a result used, and what it writes.
-func consequences(policy *engine.Policy, req *engine.Request, result engine.Result) (steps []trace.Step) {
+func (e *Explanation) consequences(policy *engine.Policy, req *engine.Request, result engine.Result) (steps []trace.Step) {
 	for _, exception := range result.Exceptions {
 		steps = append(steps, trace.Step{Text: "excused by " + exception.String()})
 	}
@@ -89,7 +92,7 @@ func consequences(policy *engine.Policy, req *engine.Request, result engine.Resu
 		steps = append(steps, changes...)
 	}
 	created := (&unstructured.Unstructured{Object: req.Object}).GetCreationTimestamp()
-	older := req.Background && created.Time.Before(policy.Created)
+	older := e.Stored && created.Time.Before(policy.Created)
 	if rule := result.Rule; older && result.Status == engine.Pass && rule.Traits().Background && !rule.Lifecycle.Existing {
 		steps = append(steps, trace.Step{Text: "but the object is older than the policy, and the rule does not ask to run for existing objects"})
 	}

@@ -184,7 +184,7 @@ func (c *Comparison) Recorded(ctx context.Context, record decisions.Record) Verd
 
 // stored judges a stored object as if it were created again.
 func (c *Comparison) stored(ctx context.Context, resource engine.APIResource, object engine.Object) Verdict {
-	req := engine.Stored(resource, object)
+	req := replay.Recreate(resource, object)
 	v := Verdict{Record: decisions.Describe(req, "", time.Now()), Resource: resource, Stored: true}
 	v.Selected = c.anyChanged(judged, func(rule *engine.Rule) bool { return rule.Selects(req) })
 	switch {

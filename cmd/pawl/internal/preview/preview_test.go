@@ -193,6 +193,31 @@ func TestWhatAPreviewFinds(t *testing.T) {
 	}
 }
 
+func TestAStoredObjectIsJudgedAsOnAdmission(t *testing.T) {
+	const (
+		mutating = `{apiVersion: policies.kyverno.io/v1, kind: MutatingPolicy, metadata: {name: m}, spec: {
+			matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]},
+			mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/metadata/labels/app', value: 'shop'}]"}}]}}`
+		notInScans = `{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {name: x, namespace: kyverno},
+			spec: {background: false, exceptions: [{policyName: p, ruleNames: [r]}], match: {any: [{resources: {names: [web]}}]}}}`
+	)
+	deniesWeb := policy(denyIf("{{request.object.metadata.labels.app}}", "web"))
+	for name, test := range map[string]struct {
+		beside string
+		want   Change
+	}{
+		"nothing helps":                   {want: NewlyDenied},
+		"a MutatingPolicy mends it":       {beside: mutating, want: Mutated},
+		"an exception that scans neglect": {beside: notInScans},
+	} {
+		c := compare(t, nil, parse(t, deniesWeb, test.beside), nil, replay.New(today{}))
+		v := c.stored(t.Context(), engine.APIResource{Version: "v1", Kind: "Pod", Resource: "pods", Namespaced: true}, parse(t, pod)[0])
+		if !v.Selected || v.Unknown != nil || v.Change != test.want {
+			t.Errorf("%s: want %q, got %+v", name, test.want, v)
+		}
+	}
+}
+
 func TestWhatACleanupPolicyWouldDelete(t *testing.T) {
 	deleting := func(annotations, condition string) string {
 		return `{apiVersion: policies.kyverno.io/v1, kind: DeletingPolicy, metadata: {name: p, annotations: {` + annotations + `}}, spec: {schedule: "@daily",

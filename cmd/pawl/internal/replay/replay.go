@@ -16,6 +16,7 @@ import (
 	"pawl/internal/decisions"
 	"pawl/internal/reads"
 	"pawl/internal/safeerr"
+	"pawl/pkg/engine"
 )
 
 const (
@@ -167,4 +168,12 @@ func (s *Source) Gaps() (live bool, unanswered error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.live, s.unanswered
+}
+
+// Recreate makes up the request that would create a stored object again. Rules act on it as they do on admission. In a scan,
+// by contrast, a MutatingPolicy fails in place of mutating, and some exceptions do not count.
+func Recreate(resource engine.APIResource, object engine.Object) *engine.Request {
+	req := engine.Stored(resource, object)
+	req.Background = false
+	return req
 }
