@@ -160,7 +160,7 @@ func (t *term) resync(ctx context.Context) error {
 		t.queueAll(ctx, true)
 		// While the bus is down, nothing tells when the work has left it.
 		drainCtx, cancel := context.WithTimeout(ctx, max(t.options.Resync, time.Minute))
-		t.queue.Drain(drainCtx)
+		_ = t.queue.Follow(drainCtx)(drainCtx) // recovery queues again what a lost stream held
 		cancel()
 		t.caches.StopUnused(started.Add(-t.options.Resync))
 		if err := t.Mark.RemoveKeyCopy(ctx); err != nil {

@@ -74,7 +74,7 @@ func (t *term) reconcilePolicies(ctx context.Context, _ struct{}) error {
 	if queries := t.queries(changed, false); len(queries) > 0 {
 		t.background(func(ctx context.Context) {
 			t.awaitAdmission(ctx, queries)
-			t.lister.Complete(ctx, queries, t.noteExisting)
+			t.lister.Start(ctx, queries)(t.noteExisting)
 		})
 	}
 	return nil

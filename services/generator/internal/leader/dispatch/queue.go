@@ -3,6 +3,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,7 +18,6 @@ import (
 
 	"pawl/internal/generate/record"
 	"pawl/pkg/bus"
-	"pawl/pkg/controller"
 	"pawl/pkg/engine"
 	"pawl/pkg/generaterequest"
 	"pawl/proto/pawlv1"
@@ -34,6 +34,9 @@ const (
 )
 
 var waiting = promauto.NewGauge(prometheus.GaugeOpts{Name: "pawl_generator_sync_waiting", Help: "Derived jobs that the leader has not yet published."})
+
+// ErrLost means that the stream was replaced, so that work which was published may never be done.
+var ErrLost = errors.New("the stream of derived work was lost")
 
 // RuleKey names a background rule.
 type RuleKey struct {
@@ -115,7 +118,7 @@ type Queue struct {
 	// turns has each lane of keys, by whether it is urgent. local has those of which the leader is doing a batch.
 	turns map[bool][]lane
 	local map[lane]bool
-	// unsent counts the keys that were added since the last Drain, and are neither published nor done.
+	// unsent counts the keys that were added since the last drain, and are neither published nor done.
 	unsent *sync.WaitGroup
 }
 
@@ -159,32 +162,49 @@ func (q *Queue) signal() {
 	}
 }
 
-// Drain waits until all that is queued has been done. It returns false if some of that may have been lost.
-func (q *Queue) Drain(ctx context.Context) bool {
+// Follow returns a function that waits until all that is queued, by any tenant, has been done. That fails with [ErrLost] as
+// soon as the stream is not the one it was, so call Follow before adding the keys. It may be called again after any error.
+func (q *Queue) Follow(ctx context.Context) (drain func(context.Context) error) {
 	before, _ := q.bus.State(ctx, bus.Sync) // while there is no stream, work is done here
+	stream := before.Identity
+	return func(ctx context.Context) error {
+		sent, pause := q.allSent(), time.Second
+		var published time.Time
+		for ctx.Err() == nil {
+			select {
+			case <-sent:
+				sent, published, pause = nil, time.Now(), 200*time.Millisecond
+			case <-time.After(pause):
+			case <-ctx.Done():
+			}
+			state, err := q.bus.State(ctx, bus.Sync)
+			if err != nil {
+				continue
+			}
+			known := cmp.Or(stream, state.Identity)
+			if stream = state.Identity; stream != known {
+				return ErrLost
+			}
+			if sent == nil && (state.Messages == 0 || state.Oldest.After(published)) {
+				break
+			}
+		}
+		return ctx.Err() // the end of Run drops keys as if they had been sent
+	}
+}
+
+// allSent returns a channel that is closed once the keys that have been added so far are published or done.
+func (q *Queue) allSent() <-chan struct{} {
 	sent := make(chan struct{})
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	earlier := q.unsent
 	q.unsent = &sync.WaitGroup{}
-	q.unsent.Go(func() { // so that the next Drain waits for these too
+	q.unsent.Go(func() { // so that the next drain waits for these too
 		earlier.Wait()
 		close(sent)
 	})
-	q.mu.Unlock()
-	select {
-	case <-sent:
-	case <-ctx.Done():
-	}
-	for published := time.Now(); ctx.Err() == nil; controller.Sleep(ctx, 200*time.Millisecond) {
-		state, err := q.bus.State(ctx, bus.Sync)
-		switch {
-		case err == nil && before.Identity != "" && state.Identity != before.Identity:
-			return false
-		case err == nil && (state.Messages == 0 || state.Oldest.After(published)):
-			return true
-		}
-	}
-	return false
+	return sent
 }
 
 // Run publishes until ctx ends. What is left is then dropped: the next leader derives it again.

@@ -62,7 +62,7 @@ func TestRepeatsMergeUrgentWorkGoesFirstAndTenantsTakeTurns(t *testing.T) {
 		q.Add(keyIn("quiet", "late"), Hint{}, false)
 		q.Add(keyIn("busy", "7"), Hint{}, true)
 		go func() { _ = q.Run(t.Context()) }()
-		if !q.Drain(t.Context()) || len(conn.rules) != 2*batchSize+1 || conn.rules[0] != "7" || slices.Index(conn.rules, "late") != 1+batchSize {
+		if drain := q.Follow(t.Context()); drain(t.Context()) != nil || len(conn.rules) != 2*batchSize+1 || conn.rules[0] != "7" || slices.Index(conn.rules, "late") != 1+batchSize {
 			t.Errorf("published %q", conn.rules)
 		}
 	})

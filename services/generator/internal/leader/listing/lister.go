@@ -3,6 +3,7 @@ package listing
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,7 +15,6 @@ import (
 	"pawl/internal/admission"
 	"pawl/internal/generate"
 	"pawl/internal/paging"
-	"pawl/pkg/controller"
 	"pawl/pkg/engine"
 	"pawl/pkg/kube"
 	"pawl/pkg/wildcard"
@@ -38,7 +38,7 @@ type Lister struct {
 	}
 	Queue interface {
 		Add(k dispatch.Key, h dispatch.Hint, urgent bool)
-		Drain(context.Context) bool
+		Follow(context.Context) (drain func(context.Context) error)
 	}
 	// Failed reports a failure on a policy.
 	Failed        func(policy *engine.Policy, rule *engine.Rule, subject engine.ObjectRef, message string)
@@ -51,31 +51,60 @@ type scope struct {
 	namespace string
 }
 
-// Complete lists until each query has been answered or overtaken by an edit of its policy, and calls done for each
-// whose work has left the bus. It returns false if ctx ends first.
-func (l *Lister) Complete(ctx context.Context, queries []Query, done func(Query)) bool {
-	for delay := time.Second; ; delay = min(2*delay, l.MaxRetryDelay) {
-		// A policy that has been edited or deleted since has a pass of its own, but none makes up for a gap.
-		queries = slices.DeleteFunc(queries, func(q Query) bool { return !q.Gap && l.Policies().Get(q.Policy.Ref) != q.Policy })
-		failed := l.round(ctx, queries)
-		if l.Queue.Drain(ctx) {
-			var left []Query
-			for _, q := range queries {
-				if q.refusals = q.left(failed[q.Rule]); len(q.refusals) > 0 {
-					left = append(left, q)
-				} else {
-					done(q)
+// Start makes one attempt at the queries. complete goes on until each has been answered or overtaken by an edit of its
+// policy, and calls done for each whose work has left the bus. It returns false if ctx ends first.
+//
+// That work may be behind any tenant's backlog, so only done and the return wait for it. A list that failed, or whose work
+// was lost, is repeated meanwhile.
+func (l *Lister) Start(ctx context.Context, queries []Query) (complete func(done func(Query)) bool) {
+	drain := l.Queue.Follow(ctx)
+	left := l.attempt(ctx, queries)
+	return func(done func(Query)) bool {
+		// Until a drain succeeds, queries stays as it was before those attempts, so that a loss repeats them all.
+		for delay := time.Second; ; delay = min(2*delay, l.MaxRetryDelay) {
+			retry, cancel := context.WithTimeout(ctx, delay)
+			wait := ctx
+			if len(left) > 0 {
+				wait = retry
+			}
+			switch err := drain(wait); {
+			case errors.Is(err, dispatch.ErrLost):
+				left = queries
+			case err == nil:
+				for _, q := range queries {
+					if !l.overtaken(q) && !slices.ContainsFunc(left, func(other Query) bool { return other.Rule == q.Rule }) {
+						done(q)
+					}
+				}
+				if queries = left; len(queries) == 0 {
+					cancel()
+					return true
 				}
 			}
-			queries = left
-		}
-		if len(queries) == 0 {
-			return true
-		}
-		if !controller.Sleep(ctx, delay) {
-			return false
+			<-retry.Done()
+			if cancel(); ctx.Err() != nil {
+				return false
+			}
+			left = l.attempt(ctx, left)
 		}
 	}
+}
+
+// overtaken is true if the query's policy has been edited or deleted. It then has a pass of its own, but none makes up for a gap.
+func (l *Lister) overtaken(q Query) bool {
+	return !q.Gap && l.Policies().Get(q.Policy.Ref) != q.Policy
+}
+
+// attempt returns the queries that have scopes left after one round.
+func (l *Lister) attempt(ctx context.Context, queries []Query) (left []Query) {
+	queries = slices.DeleteFunc(slices.Clone(queries), l.overtaken)
+	failed := l.round(ctx, queries)
+	for _, q := range queries {
+		if q.refusals = q.left(failed[q.Rule]); len(q.refusals) > 0 {
+			left = append(left, q)
+		}
+	}
+	return left
 }
 
 // Once makes one attempt at the queries, and returns one of its failures. It does not wait for the work.
@@ -122,7 +151,7 @@ func (l *Lister) round(ctx context.Context, queries []Query) map[*engine.Rule]ma
 			case cause != nil && ctx.Err() == nil:
 				l.Failed(q.Policy, q.Rule, engine.ObjectRef{}, fmt.Sprintf("list stored triggers: %v", cause))
 			case cause == nil && q.listed != nil && q.stamped.IsZero():
-				q.listed[s] = version
+				q.listed.Store(s, version)
 			}
 		}
 	}

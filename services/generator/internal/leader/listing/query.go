@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,8 +34,8 @@ type Query struct {
 	Gap bool
 
 	// listed has the version at which a first pass listed each scope. The second, which has stamped set, takes only the
-	// objects that had their creationTimestamp by then, but were stored after that list.
-	listed  map[scope]string
+	// objects that had their creationTimestamp by then, but were stored after that list. The two may run at once.
+	listed  *sync.Map
 	stamped time.Time
 	// refusals, once a round has failed, holds the scopes that are left, and how often in a row each was forbidden.
 	refusals map[scope]int
@@ -43,15 +44,20 @@ type Query struct {
 
 // SecondPass returns a query for the writes that are under way while this one is answered. Call it before that.
 func (q *Query) SecondPass(stamped time.Time) Query {
-	q.listed = map[scope]string{}
+	q.listed = &sync.Map{}
 	second := *q
 	second.stamped = stamped
 	return second
 }
 
 func (q Query) coveredByFirstPass(s scope, object metav1.Object) bool {
+	if q.stamped.IsZero() {
+		return false
+	}
+	value, _ := q.listed.Load(s)
+	listed, _ := value.(string)
 	version := object.GetResourceVersion()
-	return !q.stamped.IsZero() && (object.GetCreationTimestamp().After(q.stamped) || q.listed[s] == version || record.Newer(q.listed[s], version))
+	return object.GetCreationTimestamp().After(q.stamped) || listed == version || record.Newer(listed, version)
 }
 
 // left returns the query's refusals after a round with these failures.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -48,7 +49,7 @@ type Recovery struct {
 		Set(context.Context, map[string]string) error
 	}
 	Lister interface {
-		Complete(context.Context, []listing.Query, func(listing.Query)) bool
+		Start(context.Context, []listing.Query) (complete func(done func(listing.Query)) bool)
 	}
 	Rules Rules
 	// Intake is an informer on intake's Deployment, where liveness records the webhook's gaps. Run starts it.
@@ -62,18 +63,20 @@ type Recovery struct {
 	advanced   time.Time
 	// stream and webhook are the latest gaps of each cause.
 	stream, webhook gap
+	passes          sync.WaitGroup
 }
 
-// gap is a loss whose first pass has been made.
+// gap is a loss that is being made up for.
 type gap struct {
-	id string
-	// second picks the writes that were under way during the first pass. It is due when they can no longer be stored.
-	second []listing.Query
-	due    time.Time
+	id   string
+	stop context.CancelFunc
+	// first and second are closed when the work of that pass is done.
+	first, second <-chan struct{}
 }
 
 // Run works until ctx ends, starting from the mark's stored data.
 func (r *Recovery) Run(ctx context.Context, stored map[string]string) error {
+	defer r.passes.Wait()
 	r.stored = map[string]string{}
 	maps.Copy(r.stored, stored)
 	go r.Intake.RunWithContext(ctx)
@@ -142,32 +145,56 @@ func (r *Recovery) followWebhook(ctx context.Context) {
 	}
 }
 
-// makeUp does the work owed to the triggers written since a time. A write that was admitted in the gap may be stored
-// only after the list, so that takes two passes. It is called with the same id until it returns true.
+// makeUp does the work owed to the triggers written since a time. It is called with the same id until it returns true,
+// which is when the work of both passes is done. Only then may the mark move past the gap.
 func (r *Recovery) makeUp(ctx context.Context, current *gap, id, cause, what string, since time.Time) bool {
 	if current.id != id {
-		if second, done := r.firstPass(ctx, what, since); done {
-			*current = gap{id: id, second: second, due: time.Now().Add(r.ConfirmTimeout)}
+		if current.stop != nil {
+			current.stop() // the mark has not moved, so the new gap includes this one
 		}
-		return false
+		*current = r.begin(ctx, id, what, since)
 	}
-	if time.Now().Before(current.due) || !r.Lister.Complete(ctx, current.second, func(listing.Query) {}) {
-		return false
+	for _, done := range []<-chan struct{}{current.first, current.second} {
+		select {
+		case <-done:
+		default:
+			return false
+		}
 	}
+	current.stop()
 	*current = gap{}
 	recoveries.WithLabelValues(cause).Inc()
 	zerolog.Ctx(ctx).Info().Str("cause", cause).Msg("recovery is complete")
 	return true
 }
 
-// firstPass returns the queries of the second, or false if ctx ends first.
-func (r *Recovery) firstPass(ctx context.Context, what string, since time.Time) (second []listing.Query, done bool) {
+// begin lists the triggers once, and leaves the rest to the background. A write that was admitted in the gap may be stored
+// only after that list, so a second pass follows when it no longer can. That does not wait for the work of the first,
+// which may be behind one tenant's backlog.
+func (r *Recovery) begin(ctx context.Context, id, what string, since time.Time) gap {
 	what = fmt.Sprintf("%s after %s", what, since.UTC().Format(time.RFC3339))
 	r.Warn(ctx, "RecoveringWork", what+"; doing the work owed to triggers written since")
 	stamped := time.Now().Add(min(r.Interval, maxMargin))
 	first := r.Rules.MissedSince(since, what)
+	var second []listing.Query
 	for i := range first {
 		second = append(second, first[i].SecondPass(stamped))
 	}
-	return second, r.Lister.Complete(ctx, first, func(listing.Query) {})
+	ctx, stop := context.WithCancel(ctx)
+	complete, ignore := r.Lister.Start(ctx, first), func(listing.Query) {}
+	return gap{
+		id: id, stop: stop, first: r.background(func() bool { return complete(ignore) }),
+		second: r.background(func() bool { return controller.Sleep(ctx, r.ConfirmTimeout) && r.Lister.Start(ctx, second)(ignore) }),
+	}
+}
+
+// background returns a channel that is closed if the pass succeeds.
+func (r *Recovery) background(pass func() bool) <-chan struct{} {
+	done := make(chan struct{})
+	r.passes.Go(func() {
+		if pass() {
+			close(done)
+		}
+	})
+	return done
 }
