@@ -21,6 +21,7 @@ import (
 	"pawl/internal/deletion"
 	"pawl/pkg/engine"
 	"pawl/pkg/kube"
+	"pawl/services/cleanup/internal/lanes"
 )
 
 const (
@@ -74,6 +75,7 @@ type Delete struct {
 
 // All makes the deletes, which are all of one resource, and returns when each has its outcome. patience may be nil.
 func (r *Remover) All(ctx context.Context, resource engine.APIResource, deletes []Delete, patience *Patience) {
+	defer lanes.Writing(ctx)()
 	var group errgroup.Group
 	group.SetLimit(workers)
 	for i := range deletes {

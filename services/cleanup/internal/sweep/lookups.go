@@ -36,6 +36,8 @@ func (o *outages) Observe(_ reads.Query, _ reads.Answer, err error) error {
 // them. It asks the API server for Namespaces, which the cluster would take from a cache.
 type sharedReads struct {
 	cluster engine.Cluster
+	// pause gives up the run's seat.
+	pause func() (resume func())
 
 	mu      sync.Mutex
 	answers map[string]func() (reads.Answer, error)
@@ -44,8 +46,9 @@ type sharedReads struct {
 
 // shareReads returns a context under which replies count against a namespace's share, until release is called.
 func shareReads(ctx context.Context, cluster engine.Cluster, namespace string) (_ context.Context, _ *sharedReads, release func()) {
-	ctx, release = fair.WithWork(ctx, nil, replies.Claim(namespace))
-	return ctx, &sharedReads{cluster: cluster, answers: map[string]func() (reads.Answer, error){}}, release
+	shared := &sharedReads{cluster: cluster, pause: func() func() { return fair.Pause(ctx) }, answers: map[string]func() (reads.Answer, error){}}
+	metered, release := fair.WithWork(ctx, nil, replies.Claim(namespace))
+	return metered, shared, release
 }
 
 func (s *sharedReads) Read(ctx context.Context, query reads.Query) (reads.Answer, error) {
@@ -53,7 +56,10 @@ func (s *sharedReads) Read(ctx context.Context, query reads.Query) (reads.Answer
 	case reads.Namespace:
 		query = reads.Get{Resource: namespaces, Name: q.Name}
 	case reads.Get, reads.List, reads.Call, reads.Fetch:
+	case reads.Now, reads.Discover:
+		return engine.Read(ctx, s.cluster, query)
 	default:
+		defer s.pause()()
 		return engine.Read(ctx, s.cluster, query)
 	}
 	key := fmt.Sprintf("%#v", query)
@@ -68,6 +74,7 @@ func (s *sharedReads) Read(ctx context.Context, query reads.Query) (reads.Answer
 }
 
 func (s *sharedReads) ask(ctx context.Context, query reads.Query, bytes int) (reads.Answer, error) {
+	defer s.pause()()
 	answer, err := engine.Read(ctx, s.cluster, query)
 	bytes += len(answer.Body) + jmespath.Size(answer.Object)
 	for _, object := range answer.Objects {

@@ -24,11 +24,11 @@ import (
 	"pawl/pkg/engine"
 	"pawl/pkg/kube"
 	"pawl/pkg/languages"
+	"pawl/services/cleanup/internal/lanes"
 	"pawl/services/cleanup/internal/remove"
 )
 
 const (
-	workers = 8
 	// longestWait bounds a timer, so that a change of the system's time is noticed.
 	longestWait = time.Minute
 	// retryDelay is the rest before a run that was interrupted goes on.
@@ -66,7 +66,7 @@ type Scheduler struct {
 	unfinished sync.Map
 }
 
-// lane is the key under which a policy waits. Those of one namespace share it, so that they take one worker at most.
+// lane is the key under which a policy waits. Those of one namespace share it, so that they take one seat at most.
 func lane(policy engine.Ref) engine.Ref {
 	if policy.Namespace != "" {
 		return engine.Ref{Namespace: policy.Namespace}
@@ -95,7 +95,7 @@ func (s *Scheduler) Written(policy engine.Ref) {
 // Run works until ctx ends. The catalog must be loaded.
 func (s *Scheduler) Run(ctx context.Context) error {
 	var loop *controller.Controller[engine.Ref]
-	loop = controller.New(controller.Options{Name: "cleanup-policies", Workers: workers}, func(ctx context.Context, key engine.Ref) error {
+	loop = lanes.New(ctx, controller.Options{Name: "cleanup-policies"}, func(ctx context.Context, key engine.Ref) error {
 		for _, policy := range s.Catalog.Set().All() {
 			if lane(policy.Ref) == key && policy.Err == nil {
 				loop.AddAfter(key, min(s.step(ctx, policy).Sub(s.Now()), longestWait))

@@ -21,6 +21,7 @@ import (
 	"pawl/internal/paging"
 	"pawl/pkg/engine"
 	"pawl/pkg/languages"
+	"pawl/services/cleanup/internal/lanes"
 	"pawl/services/cleanup/internal/remove"
 )
 
@@ -86,6 +87,7 @@ func mentions(exception *unstructured.Unstructured, policy string) bool {
 
 // update changes the record of a policy whose last run is still the given one. It writes nothing if nothing changed.
 func (s *Scheduler) update(ctx context.Context, policy *engine.Policy, last metav1.Time, change func(*cleanup.Record)) error {
+	defer lanes.Writing(ctx)()
 	ctx, cancel := context.WithTimeout(ctx, remove.Timeout)
 	defer cancel()
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {

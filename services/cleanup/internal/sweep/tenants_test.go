@@ -14,6 +14,7 @@ import (
 	"pawl/internal/fair"
 	"pawl/pkg/engine"
 	"pawl/pkg/languages"
+	"pawl/services/cleanup/internal/lanes"
 )
 
 // several is a catalog of more policies than the fixture's.
@@ -27,7 +28,7 @@ func (s several) Set() *engine.Set { return engine.NewSet(s.policies) }
 func TestPoliciesThatHangInOneNamespaceHoldUpNoOther(t *testing.T) {
 	careless, f := newFixture(t, "cel", "", "", "a"), newFixture(t, "cel", "", "", "a")
 	catalog := several{f, []*engine.Policy{f.policy}}
-	for i := range 2 * workers {
+	for i := range 2 * lanes.Seats {
 		stored, err := f.CreateYAML(t.Context(), strings.Replace(fmt.Sprintf(policyForms["cel"], careless.policy.Namespace, "", ""), "name: p,", fmt.Sprintf("name: p%d,", i), 1))
 		f.must(err)
 		policy, err := languages.Cleanup.Compile(stored[0].Object, nil)
@@ -55,6 +56,43 @@ func TestPoliciesThatHangInOneNamespaceHoldUpNoOther(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestManyNamespacesThatStallHoldUpNoOther(t *testing.T) {
+	const namespaces = lanes.Seats + 1
+	for name, tc := range map[string]struct{ method, suffix string }{
+		"lookups": {http.MethodGet, "/configmaps/a"}, "deletes": {http.MethodDelete, "/configmaps/a"}, "status writes": {http.MethodPut, "/status"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const lookup = `context: [{name: kind, apiCall: {urlPath: "/api/v1/namespaces/{{ target.metadata.namespace }}/configmaps/a", jmesPath: kind}}],
+  conditions: {all: [{key: "{{ kind }}", operator: Equals, value: ConfigMap}]}`
+			var policies []*engine.Policy
+			for range namespaces {
+				policies = append(policies, newFixture(t, "classic", "", lookup, "a").policy)
+			}
+			f := newFixture(t, "classic", "", lookup, "a")
+			ctx, stop := context.WithCancel(t.Context())
+			var stalled atomic.Int64
+			s := f.leader(func(req *http.Request) error {
+				if req.Method == tc.method && strings.HasSuffix(req.URL.Path, tc.suffix) && !strings.Contains(req.URL.Path, f.policy.Namespace) {
+					stalled.Add(1)
+					<-ctx.Done()
+				}
+				return ctx.Err()
+			})
+			s.Catalog = several{f, append(policies, f.policy)}
+			var running sync.WaitGroup
+			defer running.Wait()
+			defer stop()
+			running.Go(func() { _ = s.Run(ctx) })
+			f.Eventually(func() error {
+				if len(f.left()) > 0 || stalled.Load() != namespaces {
+					return fmt.Errorf("%q are left, and %d namespaces have got to where they stall", f.left(), stalled.Load())
+				}
+				return nil
+			})
+		})
+	}
 }
 
 func TestDeletesThatHungInAnOutageAreSentAgain(t *testing.T) {

@@ -2,7 +2,7 @@
 //
 // It watches the metadata of labelled objects in each place where the service may list, watch and delete (rights.go).
 // The cache only says when to look: an object that is due is read from the API server and judged again. Work is
-// queued by namespace, so that one whose deletes are many or slow takes a single worker.
+// queued by namespace, so that one whose deletes are many or slow takes one seat at most.
 package ttl
 
 import (
@@ -24,11 +24,11 @@ import (
 	"pawl/pkg/controller"
 	"pawl/pkg/engine"
 	"pawl/pkg/kube"
+	"pawl/services/cleanup/internal/lanes"
 	"pawl/services/cleanup/internal/remove"
 )
 
 const (
-	workers = 8
 	// pageSize bounds memory too, since an object's metadata may hold 256 KiB.
 	pageSize = 100
 	// longestWait bounds a timer, so that a change of the system's time is noticed. Waking costs no request.
@@ -76,7 +76,7 @@ func (e *Expirer) KindsChanged() {
 // Run works until ctx ends. Discovery must be loaded.
 func (e *Expirer) Run(ctx context.Context) error {
 	t := &term{Expirer: e}
-	t.loop = controller.New(controller.Options{Name: "cleanup-ttl", Workers: workers, MinDelay: time.Second, MaxDelay: 10 * time.Second}, t.reconcile)
+	t.loop = lanes.New(ctx, controller.Options{Name: "cleanup-ttl", MinDelay: time.Second, MaxDelay: 10 * time.Second}, t.reconcile)
 	t.watches = watches.NewManager(t.newWatch)
 	t.rights = newRights(e.Clients, e.Served, func(places []selection.Place) { t.watches.Replace("ttl", places...) })
 	e.current.Store(t)
@@ -158,9 +158,10 @@ func (t *term) expire(ctx context.Context, w *watch, namespace string, options m
 			object := &page.Items[i]
 			if ttl, found, err := cleanup.TTLOf(object); found && err == nil && !ttl.Expires.After(t.Now()) && !cleanup.Spares(t.Namespace, resource, object) {
 				evidence := deletion.Evidence{Grounds: deletion.Expired, Live: true, LabelExpired: true, Lookups: &deletion.Lookups{}}
-				deletes = append(deletes, remove.Delete{Object: object, Evidence: evidence, Propagation: ttl.Propagation})
+				deletes = append(deletes, remove.Delete{Object: identity(object), Evidence: evidence, Propagation: ttl.Propagation})
 			}
 		}
+		page.Items = nil // the deletes may wait with no seat, which is what bounds the pages in memory
 		t.All(ctx, resource, deletes, nil)
 		for _, d := range deletes {
 			if e := w.entry(d.Object); e != nil && d.Outcome == remove.Failed {

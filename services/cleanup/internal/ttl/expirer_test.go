@@ -16,6 +16,7 @@ import (
 	"pawl/internal/problems"
 	"pawl/pkg/engine"
 	"pawl/pkg/kube"
+	"pawl/services/cleanup/internal/lanes"
 	"pawl/services/cleanup/internal/remove"
 	"pawl/test/harness"
 )
@@ -55,9 +56,13 @@ func TestExpiredObjectsGoAndAllOthersStay(t *testing.T) {
 		create("granted", name, ttl)
 	}
 	create("other", "past", "'2020-01-01'")
+	for i := range lanes.Seats {
+		c.CreateNamespace(fmt.Sprint("other-", i))
+		create(fmt.Sprint("other-", i), "past", "'2020-01-01'")
+	}
 
-	var ahead, lists atomic.Int64
-	var stuck, hanging atomic.Bool
+	var ahead, lists, hanging atomic.Int64
+	var stuck atomic.Bool
 	release := make(chan struct{})
 	stuck.Store(true)
 	interfere := sync.OnceFunc(func() {
@@ -75,8 +80,8 @@ func TestExpiredObjectsGoAndAllOthersStay(t *testing.T) {
 			if strings.HasSuffix(req.URL.Path, "/stuck") && stuck.Load() {
 				return nil, errors.New("no route")
 			}
-			if req.Method == http.MethodDelete && strings.Contains(req.URL.Path, "/namespaces/other/") {
-				hanging.Store(true)
+			if req.Method == http.MethodDelete && strings.Contains(req.URL.Path, "/namespaces/other") {
+				hanging.Add(1)
 				<-release
 			}
 			if strings.Contains(req.URL.Path, "/configmaps") {
@@ -140,14 +145,14 @@ func TestExpiredObjectsGoAndAllOthersStay(t *testing.T) {
 		}
 	}
 
-	t.Log("A namespace whose deletes hang holds up no other.")
+	t.Log("Namespaces whose deletes hang hold up no other.")
 	c.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: ttl}, rules: [{apiGroups: [""], resources: [configmaps], verbs: [list, watch, delete]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: ttl},
   roleRef: {kind: ClusterRole, name: ttl}, subjects: [{kind: ServiceAccount, namespace: kyverno, name: kyverno-cleanup-controller}]}`)
 	c.Eventually(func() error {
-		if !hanging.Load() {
-			return errors.New("no delete hangs yet")
+		if got := hanging.Load(); got <= lanes.Seats {
+			return fmt.Errorf("%d deletes hang", got)
 		}
 		return nil
 	})

@@ -134,14 +134,20 @@ func (w *watch) Run(ctx context.Context) {
 	w.Informer.Run(ctx)
 }
 
+// identity returns what names one version of an object.
+func identity(object *metav1.PartialObjectMetadata) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{
+		ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion},
+	}
+}
+
 // trim makes an entry of an object's metadata. An informer may also give it what it has already trimmed.
 func (e *Expirer) trim(resource engine.APIResource, item any) any {
 	object, ok := item.(*metav1.PartialObjectMetadata)
 	if !ok {
 		return item
 	}
-	trimmed := &entry{}
-	trimmed.ObjectMeta = metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion}
+	trimmed := &entry{PartialObjectMetadata: *identity(object)}
 	ttl, found, err := cleanup.TTLOf(object)
 	if trimmed.fault = err; found && err == nil && !cleanup.Spares(e.Namespace, resource, object) {
 		trimmed.expires = ttl.Expires
