@@ -71,6 +71,14 @@ func lookUp(pod string, container *corev1.Container, from *corev1.EnvVarSource, 
 	switch {
 	case from.SecretKeyRef != nil:
 		return SecretValue(objects, from.SecretKeyRef.Name, from.SecretKeyRef.Key)
+	case from.ConfigMapKeyRef != nil:
+		var configMap corev1.ConfigMap
+		err := objects.Find("ConfigMap", from.ConfigMapKeyRef.Name, &configMap)
+		value, ok := configMap.Data[from.ConfigMapKeyRef.Key]
+		if err == nil && !ok {
+			err = fmt.Errorf("the ConfigMap %q has no key %q", configMap.Name, from.ConfigMapKeyRef.Key)
+		}
+		return value, err
 	case from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.name":
 		return pod, nil
 	case from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory":
