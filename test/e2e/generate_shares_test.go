@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"pawl/pkg/api"
+	"pawl/test/harness"
 )
 
 func (g generating) restartGenerator(flags ...string) {
@@ -95,4 +96,24 @@ func failingForEachUpdate(g generating) {
 	g.Delete("Policy", "pile", "broken")
 	g.Eventually(g.requestCount("", 0))
 	g.restartGenerator()
+}
+
+func failuresBeforeAnOutage(g generating) {
+	const allowance = 3
+	g.SetConfig("updateRequestThreshold", fmt.Sprint(allowance))
+	g.CreateNamespace("failing", "working")
+	g.Apply(onConfigMaps("failing", "broken", "t-?", copyNamed("failing", "-copy", `data: {data: {a: "{{ request.object.data.absent }}"}}`)) + "---\n" +
+		onConfigMaps("working", "copy", "t-?", copyNamed("working", "-copy", "data: {}")))
+	for i := range allowance + 1 {
+		g.create(configMapIn("failing", fmt.Sprint("t-", i)))
+	}
+	g.Eventually(g.requestCount("failing/broken", allowance+1))
+	g.Freeze(harness.NATS)
+	err := g.TryCreate(configMapIn("working", "t-1"))
+	g.Thaw(harness.NATS)
+	wantAllowed(g.t, err)
+	g.WaitFor("ConfigMap", "working", "t-1-copy")
+	g.Delete("Policy", "failing", "broken")
+	g.Eventually(g.requestCount("", 0))
+	g.SetConfig("updateRequestThreshold", "1000")
 }

@@ -35,6 +35,7 @@ func TestGenerateKeepsToEachNamespacesShare(t *testing.T) {
 	g := generatorSandbox(t, 1)
 	g.step("slow lookups in one namespace", slowTenant)
 	g.step("a failure for each update", failingForEachUpdate)
+	g.step("failures before the bus hangs", failuresBeforeAnOutage)
 	g.step("mutations that fail for one target", partlyFailingMutations)
 	g.step("a namespace that intake exempts", exemptNamespace)
 }

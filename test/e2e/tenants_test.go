@@ -85,6 +85,12 @@ func TestATenantCostsOthersNothing(t *testing.T) {
 	}
 	wantAllowed(t, create("Secret", "quiet", "t-mended"))
 
+	t.Log("A policy whose derived rules would not fit into etcd beside it still turns Ready.")
+	images := strings.Repeat("registry.example.com/app@sha256:"+strings.Repeat("0", 64)+",", 6000)
+	c.Apply(`{apiVersion: kyverno.io/v1, kind: Policy, metadata: {namespace: noisy, name: large}, spec: {background: false, rules: [{name: only,
+  match: {any: [{resources: {kinds: [Pod]}}]}, validate: {failureAction: Enforce,
+  deny: {conditions: {all: [{key: "{{request.object.spec.containers[].image}}", operator: AnyNotIn, value: [` + images + `]}]}}}}]}}`)
+
 	t.Log("Namespaces with many different kinds are each called for their own only.")
 	kinds, policies := []string{"Secret", "ServiceAccount", "LimitRange", "ResourceQuota", "Endpoints"}, []string{}
 	const namespaces = 20

@@ -1,6 +1,7 @@
 package classic
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -72,6 +73,22 @@ func TestMutate(t *testing.T) {
 				t.Errorf("the request was modified:\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestALoopOfJSONPatchesDoesNotGrowWithTheSquareOfItsList(t *testing.T) {
+	policy := compileSpec(t, ruleFor("Pod", `mutate: {foreach: [{list: request.object.spec.containers,
+		patchesJson6902: "[{op: add, path: '/spec/containers/{{elementIndex}}/imagePullPolicy', value: Always}]"}]}`))
+	allocations := func(count int) float64 {
+		var containers []string
+		for i := range count {
+			containers = append(containers, fmt.Sprintf("{name: c%d, image: a, env: [%s]}", i, strings.Repeat("{name: A, value: b}, ", 20)))
+		}
+		req := creating(t, "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: ["+strings.Join(containers, ", ")+"]}}")
+		return testing.AllocsPerRun(1, func() { expect(t, evaluate(t, policy, engine.Env{}, req), engine.Pass, "") })
+	}
+	if few, many := allocations(25), allocations(100); many > 6*few {
+		t.Errorf("25 containers take %v allocations, and 100 take %v", few, many)
 	}
 }
 

@@ -75,6 +75,36 @@ func TestThousandsOfNamespacedPoliciesFitASmallConfiguration(t *testing.T) {
 	}
 }
 
+func TestATenantsLargeConditionsStayOutOfTheConfiguration(t *testing.T) {
+	policies := []*engine.Policy{policyFor("a/large", "Pod"), policyFor("b/large", "Pod"), policyFor("later", "Pod")}
+	for _, policy := range policies[:2] {
+		expression := fmt.Sprintf("request.name != '%s%s'", policy.Namespace, strings.Repeat("x", 90<<10))
+		for i := range 9 {
+			policy.Webhook.MatchConditions = append(policy.Webhook.MatchConditions, admissionregistrationv1.MatchCondition{Name: fmt.Sprint("c", i), Expression: expression})
+		}
+	}
+	b := newBench(t, policies...)
+	b.refuse = func(d *document) error {
+		if encoded, _ := json.Marshal(d); len(encoded) > 100<<10 {
+			return fmt.Errorf("%d KiB are too large", len(encoded)>>10)
+		}
+		return nil
+	}
+	must(t, b.settle())
+	for _, policy := range policies {
+		if _, served := b.writer.Configurations.Stored().Serves(policy, b.plan.Needs[policy]); !served || len(b.plan.Needs[policy]) == 0 {
+			t.Errorf("%s would not turn Ready", policy.Ref)
+		}
+	}
+	b.writer.Bundle = func() []byte { return []byte("next") }
+	must(t, b.settle())
+	for _, h := range b.stored().Webhooks {
+		if string(h.ClientConfig.CABundle) != "next" {
+			t.Errorf("%s has the CA %q", h.Name, h.ClientConfig.CABundle)
+		}
+	}
+}
+
 // Each write reaches one webhook if a policy of the cluster or of its namespace names it, and none otherwise.
 func TestATenantChangesNoCallForAnother(t *testing.T) {
 	for _, ruleType := range []engine.RuleType{engine.Validate, engine.Mutate} {
