@@ -48,7 +48,7 @@ spec:
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
-            {{- include "pawl.memoryLimit" . | nindent 12 }}
+            {{- include "nats.memoryLimit" . | nindent 12 }}
             {{- range include "nats.users" . | splitList " " }}
             - name: SECRET_{{ upper . }}
               valueFrom:
