@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -19,6 +20,8 @@ const (
 	receiveWindow = 4 << 20
 	// usualObjectBytes is the deposit for a read of one object. Few are larger.
 	usualObjectBytes = 1 << 20
+	// chunkBytes is how much of a reply is read and paid for at a time.
+	chunkBytes = 256 << 10
 )
 
 var errReplyTooLarge = safeerr.New("the reply is larger than the reply size limit of 32 MiB")
@@ -45,11 +48,8 @@ func (b *bill) refund() { _ = b.set(0) } // a refund cannot fail
 
 // read takes in a reply of at most limit bytes. What stays charged is the room to decode it.
 func (b *bill) read(reply io.Reader, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(&billedReader{reply: io.LimitReader(reply, limit+1), bill: b})
-	switch {
-	case int64(len(data)) > limit:
-		err = errReplyTooLarge
-	case err == nil && fair.Metered(b.ctx):
+	data, err := b.receive(io.LimitReader(reply, limit+1), limit)
+	if err == nil && fair.Metered(b.ctx) {
 		err = b.set(int64(len(data)) + jsonsize.Decoded(data))
 	}
 	if err != nil {
@@ -59,25 +59,27 @@ func (b *bill) read(reply io.Reader, limit int64) ([]byte, error) {
 	return data, nil
 }
 
-type billedReader struct {
-	reply io.Reader
-	bill  *bill
-	count int64
-}
-
-// Read pays for twice what has come, since a growing buffer is copied.
-func (r *billedReader) Read(p []byte) (int, error) {
-	const step = 256 << 10
-	n, err := r.reply.Read(p)
-	if r.count += int64(n); 2*r.count > r.bill.paid {
-		if err := r.bill.set(2*r.count + step); err != nil {
-			return n, err
+// receive pays twice for each chunk before it reads it, since they are joined in the end. A deposit covers the first
+// one. It does not cover more, because the client takes in that much ahead of a reader that waits for room.
+func (b *bill) receive(reply io.Reader, limit int64) ([]byte, error) {
+	var chunks [][]byte
+	var count int64
+	first := max(b.paid, 2*chunkBytes)
+	for chunk := new(bytes.Buffer); ; chunk = bytes.NewBuffer(make([]byte, 0, chunkBytes+bytes.MinRead)) {
+		if err := b.set(first + 2*count); err != nil {
+			return nil, err
+		}
+		n, err := chunk.ReadFrom(io.LimitReader(reply, chunkBytes))
+		chunks = append(chunks, chunk.Bytes())
+		switch count += n; {
+		case err != nil:
+			return nil, failed(err)
+		case count > limit:
+			return nil, errReplyTooLarge
+		case n < chunkBytes:
+			return bytes.Join(chunks, nil), nil
 		}
 	}
-	if err != nil && err != io.EOF { //nolint:errorlint // a reader's EOF is never wrapped
-		err = failed(err)
-	}
-	return n, err
 }
 
 // askServer returns the API server's reply, of at most limit bytes. The deposit is charged before the request is sent.

@@ -1,12 +1,17 @@
 package lookup
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -53,7 +58,7 @@ func TestRepliesAreChargedToTheWorkThatAsked(t *testing.T) {
 			return err
 		},
 	} {
-		pool := fair.NewPool(fair.Limits{Capacity: 26 << 20})
+		pool := fair.NewPool(fair.Limits{Capacity: 34 << 20})
 		if err := read(under(pool, time.Minute)); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -68,4 +73,34 @@ func TestRepliesAreChargedToTheWorkThatAsked(t *testing.T) {
 	if _, err := cluster.Get(ctx, maps, "a", "absent"); !apierrors.IsNotFound(err) {
 		t.Errorf("an absent object: %v", err)
 	}
+}
+
+func TestAReplyIsReadWholeOrNotAtAll(t *testing.T) {
+	const limit = 2 * chunkBytes
+	text := bytes.Repeat([]byte("0123456"), limit)
+	for size, want := range map[int]error{0: nil, chunkBytes - 1: nil, chunkBytes: nil, chunkBytes + 1: nil, limit: nil, limit + 1: errReplyTooLarge} {
+		got, err := (&bill{ctx: t.Context()}).read(iotest.HalfReader(bytes.NewReader(text[:size])), limit)
+		if !errors.Is(err, want) || (err == nil && !bytes.Equal(got, text[:size])) {
+			t.Errorf("of %d bytes, %d were read; %v", size, len(got), err)
+		}
+	}
+	cut := io.MultiReader(bytes.NewReader(text[:chunkBytes+1]), iotest.ErrReader(io.ErrUnexpectedEOF))
+	if _, err := (&bill{ctx: t.Context()}).read(cut, limit); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("a reply that was cut off: %v", err)
+	}
+}
+
+func TestAReplyThatWaitsForRoomIsNotReadIntoItsDeposit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, end := fair.WithWork(t.Context(), nil, fair.NewPool(fair.Limits{Capacity: 2 * receiveWindow}).Claim("a"))
+		defer end()
+		b, reply := &bill{ctx: ctx}, bytes.NewReader(make([]byte, 4*chunkBytes))
+		if err := b.set(receiveWindow); err != nil {
+			t.Fatal(err)
+		}
+		go func() { _, _ = b.read(reply, maxReplyBytes) }()
+		if synctest.Wait(); reply.Len() != 3*chunkBytes {
+			t.Errorf("%d bytes are unread", reply.Len())
+		}
+	})
 }

@@ -14,7 +14,7 @@ import (
 const (
 	sentBytes    = 32 << 20
 	decodedBytes = 64 << 20
-	replyBytes   = 96 << 20
+	replyBytes   = 64 << 20
 	// overhead stands for a review's connection, stack and results.
 	overhead = 32 << 10
 )
