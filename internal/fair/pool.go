@@ -12,6 +12,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"pawl/internal/softlimit"
 )
 
 // Limits size a pool, in whatever unit its claims use.
@@ -19,21 +21,26 @@ type Limits struct {
 	Capacity int64
 	// PerTenant, if not zero, is the most that one tenant holds even of an idle pool.
 	PerTenant int64
-	// Overdraft lets one claim at a time go on uncounted, if it is large or has to grow. Without it, a claim of over half
-	// the capacity is never met, and claims that grow can wait for each other for ever.
+	// Overdraft lets one claim of a tenant at a time go past its share of a pool of bytes, if it is large or has to grow.
+	// Without it, a claim of over half the capacity is never met, and claims that grow can wait for each other for ever.
 	Overdraft bool
 }
 
 // Pool is an amount that tenants share. It is safe for concurrent use, and keeps nothing about an idle tenant.
 type Pool struct {
-	limits Limits
+	*group
+	limits  Limits
+	used    int64
+	tenants map[string]*tenant
+}
 
-	mu        sync.Mutex
-	used      int64
+// group is what a pool has in common with those [Pool.Beside] it.
+type group struct {
+	mu        sync.Mutex // guards the pools and their claims too
 	clock     uint64
-	tenants   map[string]*tenant
 	waiting   map[*tenant]bool
-	overdrawn *Claim
+	overdrawn overdrafts
+	memory    int64 // the process's limit
 }
 
 type tenant struct {
@@ -54,12 +61,20 @@ type Claim struct {
 	pool   *Pool
 	tenant string
 	age    uint64
-	held   int64
+	// held is counted in the pool, and excess in an overdraft.
+	held, excess int64
 }
 
 // NewPool returns an idle pool.
 func NewPool(limits Limits) *Pool {
-	return &Pool{limits: limits, tenants: map[string]*tenant{}, waiting: map[*tenant]bool{}}
+	return &Pool{group: &group{waiting: map[*tenant]bool{}, memory: softlimit.Given()}, limits: limits, tenants: map[string]*tenant{}}
+}
+
+// Beside returns an idle pool with a capacity and shares of its own, which draws on the same overdrafts as p.
+func (p *Pool) Beside(capacity int64) *Pool {
+	limits := p.limits
+	limits.Capacity = capacity
+	return &Pool{group: p.group, limits: limits, tenants: map[string]*tenant{}}
 }
 
 // Claim returns a claim that holds nothing yet.
@@ -110,7 +125,7 @@ func (c *Claim) tryTake(amount int64) bool {
 	if c.age == 0 {
 		c.age = p.tick()
 	}
-	if amount <= 0 || p.overdrawn == c {
+	if amount <= 0 {
 		return true
 	}
 	t := p.tenant(c.tenant)
@@ -126,24 +141,23 @@ func (c *Claim) tryTake(amount int64) bool {
 func (c *Claim) Return(amount int64) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	if c.pool.overdrawn != c { // what it holds beyond its count is unknown
-		c.giveBack(min(amount, c.held))
-	}
+	c.giveBack(amount)
 }
 
 // Release gives back all that the claim holds.
 func (c *Claim) Release() {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	if c.pool.overdrawn == c {
-		c.pool.overdrawn = nil
-	}
-	c.giveBack(c.held)
+	c.giveBack(c.held + c.excess)
 }
 
 func (c *Claim) giveBack(amount int64) {
 	p := c.pool
-	if amount > 0 {
+	if repaid := min(amount, c.excess); repaid > 0 {
+		p.overdrawn.set(c, c.excess-repaid)
+		amount -= repaid
+	}
+	if amount = min(amount, c.held); amount > 0 {
 		p.count(p.tenants[c.tenant], c, -amount)
 		p.forget(c.tenant)
 	}
@@ -157,29 +171,30 @@ func (p *Pool) fits(t *tenant, amount int64) bool {
 }
 
 // next returns the position of the tenant's waiter that can be served now, or -1.
-func (p *Pool) next(t *tenant) int {
-	if first := t.queue[0]; p.fits(t, first.amount) {
+func (t *tenant) next() int {
+	p := t.queue[0].claim.pool
+	if p.fits(t, t.queue[0].amount) {
 		return 0
 	}
 	if !p.limits.Overdraft {
 		return -1
 	}
 	return slices.IndexFunc(t.queue, func(w *waiter) bool {
-		deserves := w.claim.held > 0 || w.amount > p.limits.Capacity/8
-		return p.overdrawn == w.claim || (p.overdrawn == nil && deserves)
+		deserves := w.claim.held+w.claim.excess > 0 || w.amount > p.limits.Capacity/8
+		return deserves && p.overdrawn.find(w.claim, w.claim.excess+w.amount) >= 0
 	})
 }
 
 // dispatch serves waiters while it can: first the tenant that holds least, and equals in turn.
-func (p *Pool) dispatch() {
-	for len(p.waiting) > 0 {
+func (g *group) dispatch() {
+	for len(g.waiting) > 0 {
 		var best *tenant
 		var position int
-		for t := range p.waiting {
+		for t := range g.waiting {
 			if best != nil && cmp.Or(cmp.Compare(t.held, best.held), cmp.Compare(t.turn, best.turn)) > 0 {
 				continue
 			}
-			if next := p.next(t); next >= 0 {
+			if next := t.next(); next >= 0 {
 				best, position = t, next
 			}
 		}
@@ -187,10 +202,11 @@ func (p *Pool) dispatch() {
 			return
 		}
 		w := best.queue[position]
+		p := w.claim.pool
 		if p.fits(best, w.amount) {
 			p.count(best, w.claim, w.amount)
 		} else {
-			p.overdrawn = w.claim
+			g.overdrawn.set(w.claim, w.claim.excess+w.amount)
 		}
 		best.turn = p.tick()
 		p.dequeue(best, position)

@@ -59,7 +59,8 @@ func TestABacklogDoesNotDelayAnotherTenant(t *testing.T) {
 // Claims grow past the capacity, and some give up. None waits for ever, and nothing is left behind.
 func TestClaimsThatGrowAllEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := NewPool(Limits{Capacity: 100, Overdraft: true})
+		first := underLimit(640, 100)
+		pools := []*Pool{first, first.Beside(100)}
 		var group sync.WaitGroup
 		for i := range uint64(300) {
 			group.Go(func() {
@@ -69,6 +70,7 @@ func TestClaimsThatGrowAllEnd(t *testing.T) {
 					defer cancel()
 					ctx = limited
 				}
+				p := pools[i%2]
 				c := p.Claim(fmt.Sprint(random.IntN(6)))
 				defer c.Release()
 				for range 1 + random.IntN(8) {
@@ -85,8 +87,66 @@ func TestClaimsThatGrowAllEnd(t *testing.T) {
 				}
 			})
 		}
-		if group.Wait(); p.used != 0 || len(p.tenants) != 0 || len(p.waiting) != 0 || p.overdrawn != nil {
-			t.Errorf("left behind: %+v", p)
+		group.Wait()
+		for _, p := range pools {
+			if p.used != 0 || len(p.tenants) != 0 || len(p.waiting) != 0 || p.overdrawn != (overdrafts{}) {
+				t.Errorf("left behind: %+v", p)
+			}
+		}
+	})
+}
+
+// underLimit returns a pool with overdrafts, as in a process with that memory limit.
+func underLimit(memory, capacity int64) *Pool {
+	p := NewPool(Limits{Capacity: capacity, Overdraft: true})
+	p.memory = memory
+	return p
+}
+
+// gets reports whether the claim is granted that much more without a wait.
+func gets(c *Claim, amount int64) bool {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return c.Take(ended, amount) == nil
+}
+
+func TestAnOverdraftThatIsKeptLeavesOthersOne(t *testing.T) {
+	for _, tc := range []struct{ kept, other int64 }{{15, 256}, {64, 256}, {256, 64}} {
+		p := underLimit(512, 16)
+		slow := p.Claim("slow")
+		if !gets(slow, tc.kept) || gets(p.Claim("slow"), 10) {
+			t.Errorf("%+v: a tenant has not exactly one overdraft", tc)
+		}
+		if !gets(p.Claim("other"), tc.other) {
+			t.Errorf("%+v: the other tenant waits", tc)
+		}
+	}
+}
+
+func TestAnOverdraftShrinksWithWhatIsReturned(t *testing.T) {
+	p := underLimit(512, 16)
+	slow, other := p.Claim("slow"), p.Claim("other")
+	if !gets(slow, 200) || gets(other, 200) {
+		t.Fatal("not exactly one claim has the largest overdraft")
+	}
+	if slow.Return(150); !gets(other, 200) {
+		t.Error("the largest overdraft is kept for what fits a smaller one")
+	}
+}
+
+func TestPoolsBesideEachOtherShareTheirOverdrafts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := underLimit(512, 16)
+		beside, first := p.Beside(16), p.Claim("a")
+		if !gets(first, 200) || gets(beside.Claim("a"), 10) || gets(beside.Claim("b"), 200) {
+			t.Fatal("each pool has overdrafts of its own")
+		}
+		if !gets(p.Claim("a"), 8) || !gets(beside.Claim("a"), 8) {
+			t.Error("each pool does not have a share of its own")
+		}
+		time.AfterFunc(time.Second, first.Release)
+		if err := beside.Claim("b").Take(t.Context(), 200); err != nil {
+			t.Error(err)
 		}
 	})
 }
@@ -149,10 +209,10 @@ func TestAStepGivesBackTheOverdraft(t *testing.T) {
 	ctx, end := WithWork(t.Context(), nil, pool.Claim("a"))
 	defer end()
 	endStep := Step(ctx)
-	if err := Charge(ctx, 90); err != nil || pool.overdrawn == nil {
+	if err := Charge(ctx, 90); err != nil || !Overdrawn(ctx) {
 		t.Fatalf("the step has no overdraft; %v", err)
 	}
-	if endStep(); pool.overdrawn != nil {
+	if endStep(); pool.overdrawn != (overdrafts{}) {
 		t.Error("the overdraft outlasts the step")
 	}
 }

@@ -25,7 +25,7 @@ type work struct {
 // ErrTooMuch is the error of a [Charge] that would take one piece of work past half of the process's memory limit.
 var ErrTooMuch = errors.New("the replies to this object's lookups would take over half of the service's memory limit")
 
-// mostCharged bounds the work that has a pool's overdraft, which the pool does not count.
+// mostCharged bounds the work that has a pool's largest overdraft.
 func mostCharged() int64 { return softlimit.Given() / 2 }
 
 // WithWork returns a context under which [Pause] gives up the seat, and [Charge] draws on replies. The seat is a claim
@@ -56,9 +56,6 @@ func Step(ctx context.Context) (end func()) {
 	before := w.charged.Load()
 	return func() {
 		_ = Charge(ctx, min(before-w.charged.Load(), 0)) // a refund never fails
-		if before == 0 && w.replies != nil {
-			w.replies.Release() // the overdraft too
-		}
 	}
 }
 
@@ -94,6 +91,17 @@ func Pause(ctx context.Context) (resume func()) {
 func Metered(ctx context.Context) bool {
 	w := workOf(ctx)
 	return w != nil && w.replies != nil
+}
+
+// Overdrawn reports whether the context's work is past its share of the replies.
+func Overdrawn(ctx context.Context) bool {
+	w := workOf(ctx)
+	if w == nil || w.replies == nil {
+		return false
+	}
+	w.replies.pool.mu.Lock()
+	defer w.replies.pool.mu.Unlock()
+	return w.replies.excess > 0
 }
 
 // Charge waits for room for that many bytes of a reply, which stay charged until the work ends. A negative number is a

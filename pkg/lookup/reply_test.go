@@ -58,7 +58,12 @@ func TestRepliesAreChargedToTheWorkThatAsked(t *testing.T) {
 			return err
 		},
 	} {
-		pool := fair.NewPool(fair.Limits{Capacity: 34 << 20})
+		// The share has room to read one reply, and then none for a second deposit.
+		share := int64(12<<20 + receiveWindow)
+		if name == "get" {
+			share = 12<<20 + usualObjectBytes
+		}
+		pool := fair.NewPool(fair.Limits{Capacity: 2 * share})
 		if err := read(under(pool, time.Minute)); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}

@@ -14,7 +14,7 @@ import (
 
 const (
 	// replyBytes is the memory that all runs share for the replies to lookups.
-	replyBytes = 192 << 20
+	replyBytes = 96 << 20
 	// maxGrowth is how many bytes of answers a batch keeps beyond those of the first object that read any.
 	maxGrowth = 4 << 20
 )

@@ -24,6 +24,9 @@ import (
 	"pawl/services/generator/internal/work"
 )
 
+// parallelJobs is how many policies work on one request at once.
+const parallelJobs = 8
+
 // firstLooks are the pauses between the looks for a write that one delivery makes. Most writes land within the first few.
 var firstLooks = []time.Duration{1, 1, 2, 3, 5, 8, 15, 30, 60}
 
@@ -40,7 +43,11 @@ func (r *Runner) HandleTrigger(ctx context.Context, trigger *pawlv1.Trigger, del
 		return err
 	}
 	defer release()
-	return r.Triggers.run(ctx, tenant, func(ctx context.Context) error {
+	var largest int64
+	for _, spec := range specs {
+		largest = max(largest, snapshotMemory(spec))
+	}
+	return r.Triggers.run(ctx, tenant, largest*int64(min(len(specs), parallelJobs)), func(ctx context.Context) error {
 		if isUnconfirmedDelete(specs[0]) && slices.ContainsFunc(specs, r.readsRequester) {
 			return r.leaveToLeader(ctx, specs)
 		}
@@ -85,7 +92,7 @@ func (r *Runner) runTrigger(ctx context.Context, trigger *pawlv1.Trigger, specs 
 	}
 	errs := make([]error, len(specs))
 	var group errgroup.Group
-	group.SetLimit(8)
+	group.SetLimit(parallelJobs)
 	for i, spec := range specs {
 		job := work.Job{Spec: spec, Revision: trigger.GetWork()[i].GetPolicy().GetRevision(), Admitted: true, Trigger: reading, Deadline: deadline}
 		group.Go(func() error {
@@ -126,7 +133,7 @@ func (r *Runner) runAdmitted(ctx context.Context, job work.Job) error {
 func (r *Runner) HandleSync(ctx context.Context, batch *pawlv1.Sync, delivery bus.Delivery) error {
 	return r.Sync.resume(batch, delivery, func(item *pawlv1.SyncItem) error {
 		job := syncJob(item)
-		return r.Sync.run(ctx, work.Tenant(job.PolicyRef(), job.Resource), func(ctx context.Context) error {
+		return r.Sync.run(ctx, work.Tenant(job.PolicyRef(), job.Resource), 0, func(ctx context.Context) error {
 			job.Deadline = time.Now().Add(r.Timeout)
 			return r.run(ctx, "sync", job)
 		})

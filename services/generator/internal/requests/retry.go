@@ -59,7 +59,7 @@ type Retrier struct {
 func NewRetrier(runner *Runner, leader Leader, namespace string, maxDelay time.Duration) *Retrier {
 	r := &Retrier{
 		Runner: runner, leader: leader, namespace: namespace, maxDelay: maxDelay, delays: map[string]time.Duration{},
-		replies: fair.NewPool(fair.Limits{Capacity: replyBytes, Overdraft: true}),
+		replies: work.Memory(retryBytes),
 	}
 	r.informer = watches.NewInformer(runner.Worker.Clients, watches.Options{
 		Watch: kube.Watch{Resource: generaterequest.Resource, Namespace: namespace, Indexers: cache.Indexers{
@@ -184,7 +184,7 @@ func (r *Retrier) reconcile(ctx context.Context, k requestKey) error {
 	if found && cached(item).Status.State == generaterequest.Completed {
 		return r.expire(ctx, cached(item))
 	}
-	request, err := r.Client.Get(ctx, k.Name)
+	request, err := r.read(ctx, k.Name)
 	if err != nil {
 		return err
 	}
@@ -201,6 +201,18 @@ func (r *Retrier) reconcile(ctx context.Context, k requestKey) error {
 		return errors.New(err.Error()) // the controller would take a NotFound in it for that of the request
 	}
 	return nil
+}
+
+// read gets a whole request, and charges its snapshots to the context's work.
+func (r *Retrier) read(ctx context.Context, name string) (*generaterequest.GenerateRequest, error) {
+	if err := fair.Charge(ctx, generaterequest.MaxSnapshotBytes); err != nil {
+		return nil, err
+	}
+	request, err := r.Client.Get(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return request, fair.Charge(ctx, snapshotMemory(request.Spec)-generaterequest.MaxSnapshotBytes)
 }
 
 func (r *Retrier) attempt(ctx context.Context, request *generaterequest.GenerateRequest) error {

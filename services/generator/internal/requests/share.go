@@ -10,11 +10,15 @@ import (
 
 	"pawl/internal/fair"
 	"pawl/pkg/bus"
+	"pawl/pkg/generaterequest"
+	"pawl/services/generator/internal/work"
 )
 
 const (
-	// replyBytes is the memory of one kind of work for the objects that it reads.
-	replyBytes = 64 << 20
+	// workBytes is the memory for the objects of admitted requests, and again for those of derived work. Retries have retryBytes.
+	workBytes, retryBytes = 48 << 20, 24 << 20
+	// snapshotCopies is how often a job holds its snapshots: as sent, decoded, and on their way to and from the API server.
+	snapshotCopies = 8
 	// seatPatience is how long work waits for a seat before its message goes back to the bus.
 	seatPatience = 20 * time.Second
 	// MaxTimeout is the longest first attempt that, after that wait, leaves a message's handler time to store the failure.
@@ -38,7 +42,7 @@ func NewWorkers(count int) *Workers {
 	n := int64(count)
 	return &Workers{
 		count: n, held: fair.NewPool(fair.Limits{Capacity: 2 * heldPerWorker * n}), seats: fair.NewPool(fair.Limits{Capacity: 2 * n}),
-		replies: fair.NewPool(fair.Limits{Capacity: replyBytes, Overdraft: true}),
+		replies: work.Memory(workBytes),
 		starts:  fair.NewPool(fair.Limits{Capacity: math.MaxInt32, PerTenant: 1}), unfinished: lru.New(1024),
 	}
 }
@@ -49,24 +53,32 @@ func (w *Workers) hold(ctx context.Context, tenant string, bytes int, delivery b
 	claim := w.held.Claim(tenant)
 	if !claim.TryTake(min(1+int64(bytes/heldBytes), heldPerWorker*w.count)) {
 		// An old message is part of a long backlog, which would cost more to deliver again and again than to work off.
-		return nil, bus.RetryAfter(min(max(time.Since(delivery.Published)/4, 200*time.Millisecond), 30*time.Second))
+		// A large one costs as much as many small ones.
+		soonest := 200 * time.Millisecond * time.Duration(1+bytes/(64<<10))
+		return nil, bus.RetryAfter(min(max(time.Since(delivery.Published)/4, soonest), 30*time.Second))
 	}
 	bus.Yield(ctx)
 	return claim.Release, nil
 }
 
-// run calls do once the tenant has a seat. A rule gives that up while it waits for a lookup.
+// snapshotMemory is what a job's snapshots take while it runs.
+func snapshotMemory(spec generaterequest.Spec) int64 {
+	return snapshotCopies * int64(len(spec.Context.Object)+len(spec.Context.OldObject))
+}
+
+// run calls do once the tenant has that many bytes and a seat. A rule gives the seat up while it waits for a lookup.
 //
 // Nothing starts while the tenant's earlier work waits for memory. It would only join that queue, where its time to
 // finish would run out.
-func (w *Workers) run(ctx context.Context, tenant string, do func(context.Context) error) error {
+func (w *Workers) run(ctx context.Context, tenant string, bytes int64, do func(context.Context) error) error {
 	start, replies, seat := w.starts.Claim(tenant), w.replies.Claim(tenant), w.seats.Claim(tenant)
 	waitCtx, cancel := context.WithTimeout(ctx, seatPatience)
 	defer cancel()
-	mayStart := start.Take(waitCtx, 1) == nil && replies.Take(waitCtx, 1) == nil && seat.Take(waitCtx, 1) == nil
-	replies.Release()
+	mayStart := start.Take(waitCtx, 1) == nil && replies.Take(waitCtx, 1+bytes) == nil && seat.Take(waitCtx, 1) == nil
+	replies.Return(1)
 	start.Release()
 	if !mayStart {
+		replies.Release()
 		return bus.RetryAfter(time.Second)
 	}
 	ctx, end := fair.WithWork(ctx, seat, replies)

@@ -87,9 +87,6 @@ func (t *task) confirmPolicy(ctx context.Context) error {
 	return nil
 }
 
-// searchReplies is the memory for what the searches look up.
-var searchReplies = fair.NewPool(fair.Limits{Capacity: 32 << 20, Overdraft: true})
-
 // claimSearch is one run of an edited policy over all stored triggers, which the jobs that follow from the edit share.
 type claimSearch struct {
 	once   sync.Once
@@ -101,8 +98,12 @@ type claimSearch struct {
 func (w *Worker) claims(ctx context.Context, policy *engine.Policy) (generate.Claims, error) {
 	// The search belongs to no one job, and those that wait for it must not keep the seats from others.
 	defer fair.Pause(ctx)()
-	ctx, end := fair.WithWork(ctx, nil, searchReplies.Claim(policy.Namespace))
-	defer end()
+	// Nor may it wait for an overdraft that one of them keeps. So it is a tenant of its own, or goes on in this job's.
+	if !fair.Overdrawn(ctx) {
+		var end func()
+		ctx, end = fair.WithWork(ctx, nil, searchMemory.Claim("search/"+policy.Namespace))
+		defer end()
+	}
 	entry, _ := w.found.LoadOrStore(policy, &claimSearch{})
 	search := entry.(*claimSearch)
 	search.once.Do(func() {
