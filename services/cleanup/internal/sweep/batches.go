@@ -8,6 +8,7 @@ import (
 
 	"pawl/internal/cleanup/selection"
 	"pawl/internal/fair"
+	"pawl/internal/jsonsize"
 	"pawl/internal/paging"
 	"pawl/pkg/engine/jmespath"
 	"pawl/pkg/kube"
@@ -105,7 +106,7 @@ type portion struct {
 
 func (p *portion) add(object *unstructured.Unstructured) error {
 	if p.left == nil {
-		size := int64(jmespath.Size(object.Object))
+		size := jsonsize.Of(object.Object)
 		if p.bytes < portionBytes && p.room.TryTake(p.bytes+size-p.paid) {
 			p.objects, p.bytes = append(p.objects, object), p.bytes+size
 			p.paid = max(p.paid, p.bytes)

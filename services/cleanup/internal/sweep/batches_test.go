@@ -1,9 +1,11 @@
 package sweep
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -75,4 +77,26 @@ func TestWhileNoListMayStayOpenObjectsComeInPortions(t *testing.T) {
 	wantLists(3)
 	take(portions, portionBytes*3/4) // which leaves room for one object at a time
 	wantLists(objects)
+}
+
+func TestAPortionPaysForTheMemoryThatItsObjectsTake(t *testing.T) {
+	liveHeap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	text := []byte(`{"kind":"Pod","spec":{"env":[` + strings.Repeat(`{"name":"LOG_LEVEL","value":"info"},`, 100) + `{}]}}`)
+	p, before := portion{room: portions.Claim("shop")}, liveHeap()
+	defer p.room.Release()
+	for p.left == nil {
+		object := &unstructured.Unstructured{}
+		if err := errors.Join(object.UnmarshalJSON(text), p.add(object)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if taken := liveHeap() - before; taken > 2*p.paid {
+		t.Errorf("the portion paid for %d KiB, and takes %d", p.paid>>10, taken>>10)
+	}
+	runtime.KeepAlive(p.objects)
 }
