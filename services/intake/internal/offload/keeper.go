@@ -86,6 +86,8 @@ type job struct {
 	obstacle error
 	// stored names the versions of the policy's pair, as far as it is there.
 	stored string
+	// partial is true if the admission policy or its binding was missing when the pass began. One alone enforces nothing.
+	partial bool
 	// err ends the job. The next pass starts it again.
 	err error
 }
@@ -188,6 +190,8 @@ func (t *term) jobFor(ctx context.Context, policy *engine.Policy) *job {
 	for i, resource := range native.ResourcesOf(kind) {
 		if item, found, _ := t.stored[resource].GetByKey(names[i]); found && owns(policy, item.(metav1.Object)) {
 			j.stored += versionOf(item.(metav1.Object))
+		} else {
+			j.partial = true
 		}
 	}
 	switch {
@@ -255,7 +259,8 @@ func (t *term) write(ctx context.Context, j *job) (wrote bool, _ error) {
 		if !j.record.Generated {
 			return nil
 		}
-		return t.save(ctx, j, native.Record{Policy: j.policy.Ref, Generation: j.record.Generation, Message: j.outcome().Message, Kept: j.kept()})
+		outcome := j.outcome()
+		return t.save(ctx, j, native.Record{Policy: j.policy.Ref, Generation: j.record.Generation, Message: outcome.Message, Kept: outcome.Kept})
 	}
 	intact := j.record.Generated && j.stored == j.record.Stored
 	switch {
@@ -322,7 +327,7 @@ func (j *job) outcome() native.Record {
 	record := native.Record{Policy: j.policy.Ref, Generation: j.policy.Generation}
 	switch {
 	case j.obstacle != nil:
-		record.Message, record.Kept = j.obstacle.Error(), j.kept()
+		record.Message, record.Kept = j.obstacle.Error(), j.kept() && !j.partial
 	case j.wanted[0] != nil:
 		record.Generated, record.Wanted, record.Stored = true, j.wanted.hash(), j.stored
 	default:

@@ -17,6 +17,7 @@ func TestAnAdmissionPolicyIsKeptOnlyIfNothingWouldTakeOver(t *testing.T) {
 		"the webhook takes over":      {job{policy: on, obstacle: obstacle, stored: "a/1"}, false},
 		"the policy no longer asks":   {job{policy: off, stored: "a/1"}, false},
 		"there never was one":         {job{policy: off, obstacle: obstacle}, false},
+		"its binding was refused":     {job{policy: off, obstacle: obstacle, stored: "a/1", partial: true}, false},
 		"it is current, but unproven": {job{policy: off, obstacle: obstacle, stored: "a/1", wanted: newPair("", "a", engine.NativeSpec{}, nil)}, false},
 	} {
 		if got := tc.job.outcome(); got.Kept != tc.kept || got.Generated {
