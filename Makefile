@@ -63,7 +63,7 @@ test-unit: bin/control-plane bin/nats-server ## Run only the unit tests
 test-e2e: $(SANDBOX_BINARIES) ## Run only the tests that need a sandbox (RUN=pattern)
 	$(GO_TEST) -count=1 -p 1 -parallel 8 $(call flag,-run,$(RUN)) ./test/...
 
-test-upgrade: bin/pawl $(SANDBOX_BINARIES) bin/helm $(RELEASE_DIR)/built ## Upgrade from the last release, and check its state and names (RUN=pattern)
+test-upgrade: bin/pawl $(SANDBOX_BINARIES) bin/helm bin/kubectl $(RELEASE_DIR)/built ## Upgrade from the last release and roll back, and check its state and names (RUN=pattern)
 	PAWL_RELEASE=$(RELEASE_DIR) $(GO_TEST) -count=1 -v $(call flag,-run,$(RUN)) ./test/upgrade
 
 test-move: bin/pawl $(SANDBOX_BINARIES) bin/helm bin/kubectl ## Follow the migration guide there and back, on Kyverno's CRDs (CORPUS=dir)

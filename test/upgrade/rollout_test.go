@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -76,6 +77,34 @@ func (r *rollout) deploy(v version) {
 	r.within(r.RunWorkloads)
 }
 
+// rollBack follows docs/upgrading.md, with a batch sent while the generator is stopped. The other new replicas serve
+// under the release's chart until its own are ready. Helm gets no --wait, since no Pod runs.
+func (r *rollout) rollBack() {
+	r.t.Helper()
+	run := func(program string, args ...string) string {
+		r.t.Helper()
+		output, err := r.Run(program, append(args, "--namespace", r.Namespace)...)
+		check(r.t, err)
+		return output
+	}
+	generator := api.DeploymentName(api.Generator)
+	run("kubectl", "scale", "deployment", generator, "--replicas", "0")
+	r.Stop(upgraded.of(api.Generator)...)
+	key := run("kubectl", "get", "secret", "pawl-seal-key", "-o", "go-template={{.data.seal | base64decode}}")
+	run("kubectl", "patch", "configmap", api.RecoveryMarkName, "--type", "merge", "--patch", fmt.Sprintf(`{"data": {"seal": %q}}`, key))
+	r.send("waiting")
+	run("helm", "rollback", "pawl", "1")
+	if run("kubectl", "get", "deployment", generator, "-o", "jsonpath={.spec.replicas}") == "0" {
+		r.t.Fatal("the rollback has left the generator stopped")
+	}
+	r.Stop(upgraded.of(api.Cleanup)...)
+	r.Stop(harness.NATS)
+	r.within(r.RunWorkloads)
+	r.launch(released)
+	r.Webhook.Pin("")
+	r.retire(upgraded, r.common...)
+}
+
 func (r *rollout) within(wait func(context.Context) error) {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(r.t.Context(), harness.Patience)
@@ -115,17 +144,31 @@ func (r *rollout) lead(v version) {
 
 // sendThrough sends a batch with every call of the API server going to one version of intake. Left alone, the API
 // server might keep to the connections that it has, and never call the other.
-func (r *rollout) sendThrough(v version, namespace string) {
+func (r *rollout) sendThrough(v version, namespace string) *batch {
 	r.t.Helper()
 	replica := v.of(api.Intake)[0]
 	address, err := r.WebhookAddress(replica)
 	check(r.t, err)
 	r.Webhook.Pin(address)
 	before := r.Metric(replica, "pawl_admission_requests_total")
-	r.send(namespace)
+	b := r.send(namespace)
 	if r.Metric(replica, "pawl_admission_requests_total") == before {
 		r.t.Fatalf("the API server did not call %s", replica)
 	}
+	return b
+}
+
+// wantHealthy waits until a version's own pawl status exits 0.
+func (r *rollout) wantHealthy(v version) {
+	r.t.Helper()
+	r.Eventually(func() error {
+		status := exec.CommandContext(r.t.Context(), r.builds[v].path("bin", "pawl"), "status")
+		status.Env = append(os.Environ(), r.Environ()...)
+		if output, err := status.CombinedOutput(); err != nil {
+			return fmt.Errorf("pawl status: %w\n%s", err, output)
+		}
+		return nil
+	})
 }
 
 // wantMetricsAlike compares the metrics that both versions of a service serve: a query must still find its labels.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"pawl/internal/generate/record"
 	"pawl/pkg/api"
 	"pawl/pkg/bus"
 	"pawl/test/harness"
@@ -48,6 +49,21 @@ func (r *rollout) stored() map[string]string {
 	return stored
 }
 
+// synchronized returns the resourceVersion of each synchronized target, whichever version wrote it.
+func (r *rollout) synchronized() map[string]string {
+	r.t.Helper()
+	versions := map[string]string{}
+	for _, object := range append(r.List("ConfigMap", ""), r.List("Secret", "")...) {
+		if held := record.Of(&object); held != nil && held.Synchronize {
+			versions[held.Self] = object.GetResourceVersion()
+		}
+	}
+	if len(versions) == 0 {
+		r.t.Fatal("no target is synchronized")
+	}
+	return versions
+}
+
 // stopGeneratorWithRepairQueued leaves a message in the queue that the generator both fills and empties.
 func (r *rollout) stopGeneratorWithRepairQueued(b *batch) {
 	r.t.Helper()
@@ -82,10 +98,10 @@ func (r *rollout) wantBacklog() {
 	}
 }
 
-// wantEverythingRead waits until this build has been over all that is stored, and so has had its chance to rewrite it.
-func (r *rollout) wantEverythingRead() {
+// wantEverythingRead waits until a version has been over all that is stored, and so has had its chance to rewrite it.
+func (r *rollout) wantEverythingRead(v version) {
 	r.t.Helper()
-	generator, reports := upgraded.of(api.Generator)[0], upgraded.of(api.Reports)[0]
+	generator, reports := v.of(api.Generator)[0], v.of(api.Reports)[0]
 	r.Eventually(func() error {
 		if r.Metric(generator, "pawl_generator_passes_total") == 0 || r.Metric(reports, "pawl_reports_scans_total") == 0 {
 			return errors.New("the periodic pass and the scan have not both run")
@@ -93,6 +109,6 @@ func (r *rollout) wantEverythingRead() {
 		return nil
 	})
 	if r.Metric(generator, "pawl_generator_recoveries_total", "cause=stream") > 0 {
-		r.t.Error("the generator took the release's queue for lost")
+		r.t.Error("the generator took the other version's queue for lost")
 	}
 }

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"encoding/base64"
+	"maps"
 	"os"
 	"testing"
 
@@ -53,7 +54,7 @@ func TestUpgradeLosesRewritesAndRepeatsNothing(t *testing.T) {
 	r.revise(revisedByNew)
 	r.wantAllDone()
 	r.Eventually(func() error { return differs("the Pending requests", nil, r.requests("Pending")) })
-	r.wantEverythingRead()
+	r.wantEverythingRead(upgraded)
 	wantKept()
 
 	r.Start(consumers...)
@@ -79,7 +80,7 @@ func TestUpgradeLosesRewritesAndRepeatsNothing(t *testing.T) {
 	r.step("the release is gone")
 	r.retire(released, r.common...)
 	r.revise(revisedLast)
-	r.sendThrough(upgraded, "after")
+	revisedBack := r.sendThrough(upgraded, "after")
 	r.wantAllDone()
 	wantKept()
 
@@ -96,10 +97,25 @@ func TestUpgradeLosesRewritesAndRepeatsNothing(t *testing.T) {
 	r.Eventually(func() error { return differs("the GenerateRequests", 0, len(r.List("GenerateRequest", r.Namespace))) })
 	r.wantAllDone()
 	r.wantRest()
-	r.Eventually(func() error {
-		_, err := r.Run("pawl", "status")
-		return err
-	})
+	r.wantHealthy(upgraded)
+
+	r.step("the chart is rolled back, and the release leaves this build's targets as they are")
+	targets := r.synchronized()
+	r.rollBack()
+	r.wantAllDone()
+	r.wantEverythingRead(released)
+	r.wantRest()
+	kept := r.synchronized()
+	maps.DeleteFunc(kept, func(name, _ string) bool { return targets[name] == "" })
+	check(t, differs("the synchronized targets", targets, kept))
+
+	r.step("the release enforces policies, does new work, and keeps this build's targets in step")
+	r.addPolicy(addedPolicyPrefix + "back")
+	r.sendThrough(released, "back")
+	r.revise(revisedBack)
+	r.setKey("dummy-third")
+	r.wantAllDone()
+	r.wantHealthy(released)
 	if exits := r.Exits(api.Services...); exits > 0 {
 		t.Errorf("services exited %d times on their own", exits)
 	}
