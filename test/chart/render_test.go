@@ -93,14 +93,15 @@ func TestValuesChooseTheObjects(t *testing.T) {
 func TestNATSCollectsGarbageWellBelowItsLimit(t *testing.T) {
 	// The variable has no value of its own where it comes from the downward API.
 	for limit, want := range map[string]string{
-		"512Mi": "214748364", "2.5Gi": "1073741824", "1G": "400000000", "1000000000": "400000000", "'1e9'": "400000000", "null": "",
+		"{memory: 512Mi}": "214748364", "{memory: 2.5Gi}": "1073741824", "{memory: 1G}": "400000000", "{memory: 1000000000}": "400000000",
+		"{memory: '1e9'}": "400000000", "{memory: null}": "", "null": "",
 	} {
 		var server appsv1.StatefulSet
-		check(t, render(t, "nats: {resources: {limits: {memory: "+limit+"}}}").Find("StatefulSet", "pawl-nats", &server))
+		check(t, render(t, "nats: {resources: {limits: "+limit+"}}").Find("StatefulSet", "pawl-nats", &server))
 		if env := server.Spec.Template.Spec.Containers[0].Env; !slices.ContainsFunc(env, func(v corev1.EnvVar) bool {
 			return v.Name == "GOMEMLIMIT" && v.Value == want && (v.ValueFrom != nil) == (want == "")
 		}) {
-			t.Errorf("with a limit of %s, GOMEMLIMIT is not %q in %v", limit, want, env)
+			t.Errorf("with limits of %s, GOMEMLIMIT is not %q in %v", limit, want, env)
 		}
 	}
 }
