@@ -90,29 +90,53 @@ func (t *task) confirmPolicy(ctx context.Context) error {
 // claimSearch is one run of an edited policy over all stored triggers, which the jobs that follow from the edit share.
 type claimSearch struct {
 	once   sync.Once
+	done   chan struct{}
 	claims generate.Claims
 	err    error
 }
 
 // claims returns what the policy wants for any trigger. An answer serves for some minutes, and an error for some seconds.
 func (w *Worker) claims(ctx context.Context, policy *engine.Policy) (generate.Claims, error) {
+	return w.search(ctx, policy, func(ctx context.Context) (generate.Claims, error) {
+		return generate.FindClaims(ctx, w.env(generate.Cached), generate.Pages(w.Clients), policy)
+	})
+}
+
+// search shares a call of find between jobs. A job that has an overdraft does not wait for another's call, which may
+// need that overdraft to end. It makes one of its own, within the overdraft.
+func (w *Worker) search(ctx context.Context, policy *engine.Policy, find func(context.Context) (generate.Claims, error)) (claims generate.Claims, err error) {
 	// The search belongs to no one job, and those that wait for it must not keep the seats from others.
 	defer fair.Pause(ctx)()
-	// Nor may it wait for an overdraft that one of them keeps. So it is a tenant of its own, or goes on in this job's.
+	entry, begun := w.found.LoadOrStore(policy, &claimSearch{done: make(chan struct{})})
+	search := entry.(*claimSearch)
+	select {
+	case <-search.done:
+		return search.claims, search.err
+	default:
+	}
 	if !fair.Overdrawn(ctx) {
+		if begun {
+			<-search.done
+			return search.claims, search.err
+		}
 		var end func()
 		ctx, end = fair.WithWork(ctx, nil, searchMemory.Claim("search/"+policy.Namespace))
 		defer end()
 	}
-	entry, _ := w.found.LoadOrStore(policy, &claimSearch{})
-	search := entry.(*claimSearch)
-	search.once.Do(func() {
-		lifetime := 5 * time.Second
-		defer func() { time.AfterFunc(lifetime, func() { w.found.Delete(policy) }) }()
-		search.err = errConflict // in case of a panic
-		if search.claims, search.err = generate.FindClaims(ctx, w.env(generate.Cached), generate.Pages(w.Clients), policy); search.err == nil {
-			lifetime = 10 * time.Minute
+	defer func() {
+		lifetime := 10 * time.Minute
+		if err != nil {
+			if begun {
+				return // the first call may still succeed
+			}
+			lifetime = 5 * time.Second
 		}
-	})
-	return search.claims, search.err
+		search.once.Do(func() {
+			search.claims, search.err = claims, err
+			close(search.done)
+			time.AfterFunc(lifetime, func() { w.found.Delete(policy) })
+		})
+	}()
+	err = errConflict // in case of a panic
+	return find(ctx)
 }
