@@ -84,12 +84,6 @@ func (w Weights) Sum(value any, limit int64) int64 {
 	return size
 }
 
-// Policy is like [Of], for what a policy's author wrote and the services keep: no status, and no managedFields.
-func Policy(policy map[string]any) int64 {
-	metadata, _ := policy["metadata"].(map[string]any)
-	return Of(policy["spec"]) + Of(metadata) - Of(metadata["managedFields"])
-}
-
 // closingQuote returns the position of the quote that ends the string which opens at start, or the text's length.
 func closingQuote(text []byte, start int) int {
 	for at := start; ; {

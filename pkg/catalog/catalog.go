@@ -132,7 +132,7 @@ func (c *Catalog) StoredStatus(ref engine.Ref) (status engine.Object) {
 	return status
 }
 
-// Sizes estimates the bytes that each stored policy takes once decoded. It may be newer than the Set.
+// Sizes gives the weight in bytes of each stored policy, for the quota. It may be newer than the Set.
 func (c *Catalog) Sizes() map[engine.Ref]int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()

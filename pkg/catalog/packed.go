@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"pawl/internal/jsonsize"
+	"pawl/internal/policysize"
 	"pawl/pkg/engine"
 )
 
@@ -15,7 +15,7 @@ import (
 // once the policy is compiled they are seldom read.
 type packed struct {
 	text       []byte
-	policySize int64 // of the whole policy, decoded
+	policySize int64 // of the whole policy, as the quota weighs it
 }
 
 // MarshalJSON gives a packed policy the same [engine.Revision] as a decoded one.
@@ -26,7 +26,7 @@ func pack(policy *unstructured.Unstructured) {
 	if _, done := policy.Object["spec"].(packed); done {
 		return
 	}
-	size := jsonsize.Policy(policy.Object)
+	size := policysize.Of(policy.Object)
 	for _, field := range []string{"spec", "status"} {
 		text, _ := json.Marshal(policy.Object[field]) // decoded JSON always encodes
 		policy.Object[field] = packed{text, size}

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"pawl/internal/jsonsize"
+	"pawl/internal/policysize"
 	"pawl/pkg/engine"
 )
 
@@ -28,7 +28,7 @@ func TestAPackedPolicyReadsAsItWasStored(t *testing.T) {
 		if want, _ := stored.Object["status"].(engine.Object); !reflect.DeepEqual(f.StoredStatus(ref), want) {
 			t.Errorf("the status is %v, want %v", f.StoredStatus(ref), want)
 		}
-		if got, want := f.Sizes()[ref], jsonsize.Policy(stored.Object); got != want {
+		if got, want := f.Sizes()[ref], policysize.Of(stored.Object); got != want {
 			t.Errorf("the size is %d, want %d", got, want)
 		}
 		if want := engine.Revision(stored.Object, nil); f.rebuilt().Revision != want || engine.Revision(cached.Object, nil) != want {

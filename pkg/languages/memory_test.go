@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"pawl/internal/jsonsize"
+	"pawl/internal/policysize"
 	"pawl/pkg/engine"
 )
 
@@ -28,12 +28,18 @@ func repeated(n int, format, separator string) string {
 	return strings.Join(items, separator)
 }
 
-// The quota of policies counts their decoded size, so it protects the services only as far as these ratios hold.
-func TestACompiledPolicyTakesAFewTimesItsDecodedSize(t *testing.T) {
+// The quota of policies counts their weight, so it protects the services only as far as these ratios hold.
+func TestACompiledPolicyTakesAFewTimesItsWeight(t *testing.T) {
 	const image = "registry.example.com/app@sha256:%064d"
 	forPods := func(validate string) string {
 		return strings.Replace(classicPolicy("validate: "+validate), "[Secret, ConfigMap]", "[Pod]", 1)
 	}
+	message := func(text string) string { return forPods(`{deny: {}, message: "` + text + `"}`) }
+	pattern := func(fields string) string { return forPods(`{pattern: {` + fields + `}}`) }
+	cel := func(text string) string {
+		return celPolicy("ValidatingPolicy", `validations: [{expression: "`+text+`"}]`)
+	}
+	many := strings.Repeat
 	for name, tc := range map[string]struct {
 		policy string
 		most   float64
@@ -44,6 +50,33 @@ func TestACompiledPolicyTakesAFewTimesItsDecodedSize(t *testing.T) {
 			operator: AnyNotIn, value: [` + repeated(2000, `"`+image+`"`, ",") + `]}]}}}`), 1.5},
 		"alternatives for Pods": {forPods(`{pattern: {spec: {containers: [{image: "` + repeated(2000, image, "|") + `"}]}}}`), 6},
 		"CEL expressions":       {celPolicy("ValidatingPolicy", `validations: [`+repeated(20, `{expression: "object.metadata.name != 'name-%d'"}`, ",")+`]`), 11},
+
+		"tiny alternatives":      {pattern(`a: "` + many("a|", 2000) + `a"`), 11},
+		"tiny ranges":            {pattern(`a: "` + many("1-2|", 2000) + `a"`), 11},
+		"tiny list items":        {pattern(`a: [` + many(`"1",`, 2000) + `"1"]`), 11},
+		"references":             {pattern(`a: ` + many("x", 10_000) + `, ` + repeated(100, `b%d: "x$(../a)"`, ",")), 11},
+		"referenced operators":   {pattern(`a: "` + many("a|", 200) + `", b: "` + many("$(../a)", 20) + `"`), 11},
+		"chained references":     {pattern(`a: "` + many("a|", 20) + `", b: "` + many("$(../a)", 20) + `", c: "` + many("$(../b)", 20) + `"`), 11},
+		"tiny variables":         {message(many("{{a}}", 1000)), 11},
+		"deep self variables":    {pattern(`a: ` + many("[", 50) + `"` + many("{{@}}", 20) + `"` + many("]", 50)), 11},
+		"tiny JMESPath tokens":   {message("{{request.object" + many("|a", 1000) + "}}"), 11},
+		"JMESPath projections":   {message("{{request.object" + many("[]", 1000) + "}}"), 11},
+		"a bare JMESPath":        {forPods(`{foreach: [{list: "a` + many(".*", 1000) + `", deny: {}}]}`), 11},
+		"an assertion":           {forPods(`{assert: {object: {"(a` + many("|a", 400) + `)": true}}}`), 11},
+		"tiny CEL tokens":        {cel(many("1<2&&", 300) + "true"), 11},
+		"CEL fields":             {cel(many("object"+many(".a", 20)+"&&", 30) + "true"), 11},
+		"CEL macros":             {cel(many("[].all(x,x)&&", 100) + "true"), 11},
+		"CEL in a rule for Pods": {forPods(`{cel: {expressions: [{expression: "` + many("1<2&&", 300) + `true"}]}}`), 11},
+		"CEL variables": {celPolicy("ValidatingPolicy", `variables: [{name: v, expression: "[`+repeated(500, "cel.bind(x%d,1,x%[1]d)", ",")+`]"}],
+			validations: [`+many(`{expression: "variables.v == []"},`, 200)+`]`), 11},
+		"a patch as text": {classicPolicy(`mutate: {patchesJson6902: "[{op: add, path: /a, value: [` + many("{a},", 1000) + `]}]"}`), 11},
+		"many controllers": {`{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: p, annotations: {pod-policies.kyverno.io/autogen-controllers: "` +
+			repeated(200, "K%d", ",") + `"}}, spec: {rules: [` + repeated(20, `{name: r%d, match: {resources: {kinds: [Pod]}}, validate: {deny: {}}}`, ",") + `]}}`, 11},
+		"a template":             {celPolicy("GeneratingPolicy", `generate: [{template: {value: "{apiVersion: v1, kind: List, a: [`+many("{a},", 1000)+`]}"}}]`), 11},
+		"an image glob":          {celPolicy("ImageValidatingPolicy", `matchImageReferences: [{glob: "`+many("?", 900)+`"}], validations: [{expression: "true"}]`), 11},
+		"regexp repeats":         {cel(`object.kind.matches('` + many("a{1000}", 10) + `')`), 11},
+		"escaped regexp repeats": {cel(`object.kind.find('` + many(`a\\x7b1000}`, 10) + `') == ''`), 11},
+		"regexp classes":         {cel(`object.kind.matches(r'^\\pL{100}$')`), 11},
 	} {
 		t.Run(name, func(t *testing.T) {
 			evaluated := func() *engine.Policy {
@@ -52,15 +85,15 @@ func TestACompiledPolicyTakesAFewTimesItsDecodedSize(t *testing.T) {
 				return policy
 			}
 			evaluated() // builds what all policies share
-			policies, before := make([]*engine.Policy, 20), liveBytes()
+			policies, before := make([]*engine.Policy, 5), liveBytes()
 			for i := range policies {
 				policies[i] = evaluated()
 			}
-			each, decoded := (liveBytes()-before)/int64(len(policies)), jsonsize.Policy(parse(t, tc.policy))
+			each, weight := (liveBytes()-before)/int64(len(policies)), policysize.Of(parse(t, tc.policy))
 			runtime.KeepAlive(policies)
-			t.Logf("%d bytes compiled, %d decoded", each, decoded)
-			if float64(each) > tc.most*float64(decoded) {
-				t.Errorf("it takes %d bytes, more than %g times its decoded %d", each, tc.most, decoded)
+			t.Logf("%d bytes compiled, weight %d", each, weight)
+			if float64(each) > tc.most*float64(weight) {
+				t.Errorf("it takes %d bytes, more than %g times its weight of %d", each, tc.most, weight)
 			}
 		})
 	}

@@ -42,7 +42,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.clientNames, "client-names", nil, "the common names that a client certificate may have (default any)")
 	flags.DurationVar(&o.server.DrainDelay, "drain-delay", 5*time.Second, "how long to go on serving after SIGTERM, while the Service's endpoints catch up")
 	flags.IntVar(&o.concurrency, "max-concurrent-reviews", 256, "reviews to judge at once; further ones wait")
-	flags.Int64Var(&o.policyMiB, "namespace-policy-mib", 12, "what one namespace's policies may take once decoded, and a third of what all namespaces share; 0 for no limit")
+	flags.Int64Var(&o.policyMiB, "namespace-policy-mib", 12, "what one namespace's policies may weigh, and a third of what all namespaces share; 0 for no limit")
 	flags.DurationVar(&o.webhookTimeout, "webhook-timeout", 10*time.Second, "timeout for policies that state none, from 1s to 30s")
 	flags.StringSliceVar(&o.exempt, "exempt-namespaces", nil, "namespaces, besides Pawl's own, that no policy's webhook is called for")
 	flags.StringVar(&o.generatorUser, "generator-user", "", "the generator's user name (default system:serviceaccount:NAMESPACE:kyverno-background-controller)")

@@ -25,8 +25,21 @@ var (
 	errBareReference = errors.New("it is no path in the policy; a backslash before it keeps it as text")
 )
 
-// maxReferenced bounds the bytes that references add to one string.
-const maxReferenced = 64 << 10
+// MaxReferenced bounds the bytes that references add to one string.
+const MaxReferenced = 64 << 10
+
+// ReferencePaths lists the path of each $(path) in a string that is not escaped.
+func ReferencePaths(source string) (paths []string) {
+	if !strings.Contains(source, "$(") {
+		return nil
+	}
+	for _, parts := range referencePattern.FindAllStringSubmatch(source, -1) {
+		if parts[1] == "" {
+			paths = append(paths, parts[3])
+		}
+	}
+	return paths
+}
 
 // ResolveReferences replaces each $(path) that leads to a value in document, and leaves all else as it is. Applied to
 // a whole rule, it lets the templates that are then cut from the rule refer to its other parts. Parts without
@@ -75,10 +88,10 @@ func resolveReferences(document any, source string, at location, final bool) (re
 		switch value := follow(document, at, path).(type) {
 		case string, int64, float64, bool:
 			spelled, _ := jmespath.Text(value) // these always encode
-			if size += len(spelled); size <= maxReferenced {
+			if size += len(spelled); size <= MaxReferenced {
 				return operator + spelled
 			}
-			err = fmt.Errorf("%w: the references in one string may add %d bytes", jmespath.ErrLimit, maxReferenced)
+			err = fmt.Errorf("%w: the references in one string may add %d bytes", jmespath.ErrLimit, MaxReferenced)
 		default:
 			cause := errNoValue
 			if !strings.Contains(path, "/") {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"pawl/internal/jsonsize"
+	"pawl/internal/policysize"
 	"pawl/pkg/engine"
 	"pawl/services/intake/internal/review"
 	"pawl/services/intake/internal/server"
@@ -23,9 +23,9 @@ const (
 // Quota bounds the policies of each namespace and of all together, since every replica of most services holds all of
 // them in memory. Cluster-wide policies are neither bounded nor counted.
 type Quota struct {
-	// MiB is what a namespace's policies may take when decoded; 0 for no limit.
+	// MiB is what a namespace's policies may weigh; 0 for no limit.
 	MiB int64
-	// Sizes gives [jsonsize.Policy] of each stored policy.
+	// Sizes gives [policysize.Of] of each stored policy.
 	Sizes func() map[engine.Ref]int64
 }
 
@@ -44,9 +44,9 @@ func (q Quota) denial(req *engine.Request) string {
 	if q.MiB == 0 || req.Namespace == "" {
 		return ""
 	}
-	size, quota := jsonsize.Policy(req.Object), q.MiB<<20
+	size, quota := policysize.Of(req.Object), q.MiB<<20
 	if req.OldObject != nil {
-		switch growth := size - jsonsize.Policy(req.OldObject); {
+		switch growth := size - policysize.Of(req.OldObject); {
 		case growth <= 0:
 			return ""
 		case growth <= smallGrowth:

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"pawl/internal/jsonsize"
+	"pawl/internal/policysize"
 	"pawl/pkg/engine"
 	"pawl/services/intake/internal/review"
 	"pawl/services/intake/internal/server"
@@ -19,7 +19,7 @@ func TestANamespacesPoliciesHaveAQuota(t *testing.T) {
 	annotated["metadata"] = engine.Object{"annotations": text(500)}
 	stored := map[engine.Ref]int64{}
 	for _, ref := range []engine.Ref{{Namespace: "half", Name: "a"}, {Namespace: "over", Name: "a"}, {Namespace: "over", Name: "b"}, {Name: "a"}} {
-		stored[ref] = jsonsize.Policy(spec(600))
+		stored[ref] = policysize.Of(spec(600))
 	}
 	for name, tc := range map[string]struct {
 		mib             int64
@@ -52,7 +52,7 @@ type cluster map[engine.Ref]int64
 // write gives a policy about that size, and reports whether that was admitted.
 func (c cluster) write(namespace string, name int, size int64) bool {
 	sized := func(size int64) engine.Object {
-		return engine.Object{"spec": strings.Repeat("x", int(size-jsonsize.Policy(engine.Object{"spec": ""})))}
+		return engine.Object{"spec": strings.Repeat("x", int(size-policysize.Of(engine.Object{"spec": ""})))}
 	}
 	ref := engine.Ref{Namespace: namespace, Name: fmt.Sprint(name)}
 	req := &engine.Request{Namespace: ref.Namespace, Name: ref.Name, Object: sized(size)}
