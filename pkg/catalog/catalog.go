@@ -216,7 +216,8 @@ func (c *Catalog) compile(ctx context.Context, last compiled, object *unstructur
 	for _, exception := range exceptions {
 		contents = append(contents, exception.Object)
 	}
-	if last.policy != nil && last.policy.Generation == object.GetGeneration() && last.policy.Revision == engine.Revision(object.Object, contents) {
+	if last.policy != nil && last.policy.Generation == object.GetGeneration() && maps.Equal(last.policy.Labels, object.GetLabels()) &&
+		last.policy.Revision == engine.Revision(object.Object, contents) {
 		return compiled{last.policy, object, exceptions}, nil
 	}
 	policy, err := c.languages.Compile(unpack(object, "spec"), contents)

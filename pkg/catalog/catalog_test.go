@@ -119,6 +119,18 @@ func TestOnlyAnEditPublishesANewPolicy(t *testing.T) {
 	}
 }
 
+// A new revision would have the generator draw its targets' random values again.
+func TestTurningReportsOffKeepsTheRevision(t *testing.T) {
+	f, stored := newFixture(t), policy("1", 1, "sound")
+	f.events().OnAdd(stored, true)
+	before, labelled := f.rebuilt(), stored.DeepCopy()
+	labelled.SetLabels(map[string]string{"reports.kyverno.io/disabled": ""})
+	f.events().OnUpdate(stored, labelled)
+	if after := f.rebuilt(); !after.Unreported || after.Revision != before.Revision {
+		t.Errorf("unreported is %t, and the revision went from %s to %s", after.Unreported, before.Revision, after.Revision)
+	}
+}
+
 func TestDeletionsAreToldWithTheLastVersion(t *testing.T) {
 	f := newFixture(t)
 	var deleted []string

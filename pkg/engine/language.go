@@ -108,7 +108,8 @@ func (l Languages) Exception(object Object) (policies []Ref, warnings []string, 
 	return language.Exception(object)
 }
 
-// Revision is the Revision that Compile would give the policy.
+// Revision is the Revision that Compile would give the policy. Generated objects record it, and get new random values
+// when it changes, so what a released version left out of it must stay out.
 func Revision(policy Object, exceptions []Object) string {
 	hash := sha256.New()
 	encoder := json.NewEncoder(hash)
@@ -119,9 +120,6 @@ func Revision(policy Object, exceptions []Object) string {
 			if meaningfulAnnotation(name) {
 				meaningful[name] = value
 			}
-		}
-		if _, disabled := meta.GetLabels()[reportsDisabledLabel]; disabled {
-			meaningful[reportsDisabledLabel] = true
 		}
 		// Decoded JSON always encodes.
 		_ = encoder.Encode(Object{

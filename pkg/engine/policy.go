@@ -63,7 +63,7 @@ type Identity struct {
 	Created     time.Time
 	Labels      map[string]string
 	Annotations map[string]string
-	// Revision changes whenever results may: with the UID, the spec, a Kyverno label or annotation, or an exception.
+	// Revision changes whenever results may: with the UID, the spec, a Kyverno annotation, or an exception.
 	Revision string
 }
 

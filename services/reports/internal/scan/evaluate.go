@@ -84,7 +84,7 @@ func stampOf(req *engine.Request, state ledger.State, candidates []*engine.Polic
 		hash.WriteString(state.Version) // the fingerprint leaves its values out
 	}
 	for _, policy := range candidates {
-		if slices.ContainsFunc(policy.Rules, func(rule *engine.Rule) bool { return rule.Traits().Scanned }) {
+		if !policy.Unreported && slices.ContainsFunc(policy.Rules, func(rule *engine.Rule) bool { return rule.Traits().Scanned }) {
 			hash.WriteString(policy.Revision)
 		}
 	}

@@ -3,6 +3,7 @@ package scan
 import (
 	"hash/maphash"
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -81,7 +82,7 @@ func plans(policies *engine.Set, options ledger.Options, known func(engine.Selec
 }
 
 func (p *plan) add(policy *engine.Policy, resource engine.APIResource, scanned bool) {
-	if revision := maphash.String(seed, policy.Revision); policy.Namespace == "" {
+	if revision := maphash.String(seed, policy.Revision+strconv.FormatBool(policy.Unreported)); policy.Namespace == "" {
 		p.revision += revision
 	} else {
 		p.tenants[policy.Namespace] += revision
