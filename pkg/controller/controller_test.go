@@ -12,25 +12,37 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-func TestRetriesUpToTheLimitAndDropsNotFound(t *testing.T) {
-	for name, tc := range map[string]struct {
-		err  error
-		want int
-	}{"success": {nil, 1}, "not found": {apierrors.NewNotFound(schema.GroupResource{}, "x"), 1}, "failure": {errors.New("x"), 4}} {
-		synctest.Test(t, func(t *testing.T) {
-			calls := 0
-			c := New(Options{Name: "test", MaxRetries: 3}, func(context.Context, string) error {
-				calls++
-				return tc.err
-			})
-			c.Add("key")
-			c.Add("key")
-			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
-			defer cancel()
-			if err := c.Run(ctx); err != nil || calls != tc.want {
-				t.Errorf("%s: Run = %v after %d calls, want %d", name, err, calls, tc.want)
-			}
+// attempts counts the reconciles of a key that is added twice and always ends in err, with a limit of three retries.
+func attempts[K comparable](t *testing.T, key K, err error) (calls int) {
+	synctest.Test(t, func(t *testing.T) {
+		c := New(Options{Name: "test", MaxRetries: 3}, func(context.Context, K) error {
+			calls++
+			return err
 		})
+		c.Add(key)
+		c.Add(key)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		if err := c.Run(ctx); err != nil {
+			t.Error(err)
+		}
+	})
+	return calls
+}
+
+func TestRetriesUpToTheLimitUnlessTheKeysObjectIsGone(t *testing.T) {
+	gone := apierrors.NewNotFound(schema.GroupResource{}, "x")
+	notServed := apierrors.NewGenericServerResponse(404, "get", schema.GroupResource{}, "x", "", 0, true)
+	for name, tc := range map[string]struct{ got, want int }{
+		"success":                {attempts(t, "key", nil), 1},
+		"failure":                {attempts(t, "key", errors.New("x")), 4},
+		"not found":              {attempts(t, "key", gone), 1},
+		"not served":             {attempts(t, "key", notServed), 4},
+		"not found, with no key": {attempts(t, struct{}{}, gone), 4},
+	} {
+		if tc.got != tc.want {
+			t.Errorf("%s: %d attempts, want %d", name, tc.got, tc.want)
+		}
 	}
 }
 
@@ -64,13 +76,5 @@ func TestPaceDoublesWhileBusyAndStartsOverWhenQuiet(t *testing.T) {
 	}
 	if want := []time.Duration{1, 2, 4, 5, 5, 1}; !slices.Equal(gaps, want) {
 		t.Errorf("gaps = %d, want %d", gaps, want)
-	}
-}
-
-func TestNotFoundEndsTheRetriesOnlyIfItCanBeAboutTheKey(t *testing.T) {
-	gone := apierrors.NewNotFound(schema.GroupResource{}, "x")
-	notServed := apierrors.NewGenericServerResponse(404, "get", schema.GroupResource{}, "x", "", 0, true)
-	if !objectGone("x", gone) || objectGone("x", notServed) || objectGone(struct{}{}, gone) {
-		t.Errorf("gone: %t, not served: %t, with no key: %t", objectGone("x", gone), objectGone("x", notServed), objectGone(struct{}{}, gone))
 	}
 }

@@ -116,3 +116,42 @@ spec:
 	g.Eventually(g.requestCount("outposts", 0))
 	g.Delete("ClusterPolicy", "", "outposts")
 }
+
+// unlistedTriggers has a source appear for a trigger that has no target yet, so that only a list can find it.
+func unlistedTriggers(g generating) {
+	mayList := func(may bool) {
+		g.grant("borrowers", "rbac.authorization.k8s.io", "roles", map[bool]string{true: "get, list, watch", false: "get"}[may])
+		g.Eventually(g.may("list", "roles", may))
+	}
+	lendWhileForbidden := func(name string) {
+		g.drain()
+		mayList(false)
+		g.create("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: lender, labels: {lent: 'yes'}, name: " + name + "}}")
+	}
+	g.CreateNamespace("lender", "borrower")
+	mayList(true)
+	g.Apply(`
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: loans}
+spec:
+  rules:
+  - name: lend
+    match: {any: [{resources: {kinds: [Role], namespaces: [borrower]}}]}
+    generate: {namespace: borrower, synchronize: true, cloneList: {namespace: lender, kinds: [v1/ConfigMap], selector: {matchLabels: {lent: "yes"}}}}
+`)
+	g.create("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: borrower, name: reader}}")
+	lendWhileForbidden("atlas")
+	g.Eventually(g.hasEvent("default", "loans", "PolicyError"))
+	mayList(true)
+	g.WaitFor("ConfigMap", "borrower", "atlas")
+
+	g.t.Log("A list that keeps failing is left to the periodic pass.")
+	g.restartGenerator("--max-retry-delay=10ms")
+	g.Delete("ConfigMap", "borrower", "atlas")
+	g.WaitFor("ConfigMap", "borrower", "atlas") // the replica leads, so the next source is news to it
+	lendWhileForbidden("novel")
+	g.Eventually(g.counted(1, "pawl_controller_reconciles_total", "controller=sources", "outcome=abandoned"))
+	g.Delete("ClusterPolicy", "", "loans")
+	g.restartGenerator()
+}

@@ -157,6 +157,31 @@ func hiddenOutage(g generating) {
 	g.Delete("ClusterPolicy", "", "gated")
 }
 
+func failedAccessReview(g generating) {
+	mayReview := func(may bool) {
+		role := g.WaitFor("ClusterRole", "", api.DeploymentName(api.Generator))
+		rules, _ := json.Marshal(role.Object["rules"]) // they were decoded from JSON
+		from, to := `"subjectaccessreviews"`, `"withheld"`
+		if may {
+			from, to = to, from
+		}
+		g.Patch("ClusterRole", "", role.GetName(), `{"rules":`+strings.ReplaceAll(string(rules), from, to)+"}")
+		g.Eventually(g.may("create", "subjectaccessreviews", may))
+	}
+	const allowed = " && authorizer.serviceAccount('default', 'default').path('/version').check('get').allowed()"
+	g.Apply(strings.NewReplacer("'vetted-')", "'vetted-')"+allowed, "spec:", "spec:\n  evaluation: {synchronize: {enabled: true}}").Replace(greetingPolicy("vetted")))
+	g.CreateNamespace("vetted-a")
+	uid := g.uid("ConfigMap", "vetted-a", "greeting")
+	mayReview(false)
+	g.Patch("Namespace", "", "vetted-a", `{"metadata":{"labels":{"touched":"1"}}}`)
+	g.drain()
+	g.now(g.Has("ConfigMap", "vetted-a", "greeting", uid, "metadata", "uid"))
+	g.Eventually(g.requestCount("vetted", 1))
+	mayReview(true)
+	g.Eventually(g.requestCount("vetted", 0))
+	g.Delete("GeneratingPolicy", "", "vetted")
+}
+
 func forgedRecord(g generating) {
 	g.Apply(perNamespacePolicy("forged", "synchronize: true, "+homeData))
 	g.CreateNamespace("forged-a")

@@ -255,9 +255,11 @@ func TestGenerateFailures(t *testing.T) {
 	g.step("a terminating namespace", terminatingNamespace)
 	g.step("a field that the kind does not have", misspeltField)
 	g.step("an outage that a default hides", hiddenOutage)
+	g.step("a failed access review", failedAccessReview)
 	g.step("a forged record", forgedRecord)
 	g.step("a user's object of the target's name", usersObject)
 	g.step("rights that go with the policy", rightsGoWithPolicy)
+	g.step("a new source while triggers cannot be listed", unlistedTriggers)
 	g.step("a new trigger during a stalled fan-out", stalledFanOut)
 }
 

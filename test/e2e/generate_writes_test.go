@@ -28,6 +28,7 @@ func TestGenerateActsOnTheRightWrites(t *testing.T) {
 	g.step("loops of updates", updateLoops)
 	g.step("a deleted mark and key", deletedMark)
 	g.step("a key from the mark", keyFromTheMark)
+	g.step("a lost store and key after a deleted mark", lossesAfterDeletedMark)
 }
 
 func TestGenerateKeepsToEachNamespacesShare(t *testing.T) {
@@ -107,7 +108,7 @@ spec:
 	claim("unchanged", "three")
 	g.Start(api.Generator)
 	g.drain()
-	g.now(g.Absent("ConfigMap", "claims", "for-denied"), g.configMapCount("claims", "for-", 4), g.requestCount("", 0))
+	g.now(g.Absent("ConfigMap", "claims", "for-denied"), g.configMapCount("claims", "for-unchanged", 1), g.configMapCount("claims", "for-", 4), g.requestCount("", 0))
 	g.Delete("ClusterPolicy", "", "receipts")
 }
 
@@ -311,8 +312,8 @@ func partlyFailingMutations(g generating) {
 
 // exemptNamespace has generateExisting, the periodic pass and recovery each come across a namespace that admission never sees.
 func exemptNamespace(g generating) {
-	g.RestartWith(api.Intake, "--exempt-namespaces=walled-out")
-	g.Eventually(g.Has("ValidatingWebhookConfiguration", "", api.ResourceWebhooksName, "walled-out "+g.Namespace, "metadata", "annotations", "pawl/exempt-namespaces"))
+	g.RestartWith(api.Intake, "--exempt-namespaces=walled-out,walled-off")
+	g.Eventually(g.Has("ValidatingWebhookConfiguration", "", api.ResourceWebhooksName, "walled-out walled-off "+g.Namespace, "metadata", "annotations", "pawl/exempt-namespaces"))
 	g.Apply(perNamespacePolicy("walled", "synchronize: true, generateExisting: true, "+homeData) + "---" + greetingPolicy("walled"))
 	g.Eventually(g.markPassed(time.Time{}))
 	g.Stop(api.Generator)
@@ -322,6 +323,12 @@ func exemptNamespace(g generating) {
 	g.Eventually(g.allServed("walled", 1))
 	g.Eventually(g.counted(2, "pawl_generator_passes_total"))
 	g.now(g.Absent("ConfigMap", "walled-out", "welcome"), g.Absent("ConfigMap", "walled-out", "greeting"))
+
+	g.t.Log("Only the periodic pass comes across a later one.")
+	g.Eventually(g.counted(1, "pawl_generator_recoveries_total", "cause=stream"))
+	g.CreateNamespace("walled-off")
+	g.Eventually(g.counted(g.Metric(api.Generator, "pawl_generator_passes_total")+2, "pawl_generator_passes_total"))
+	g.now(g.Absent("ConfigMap", "walled-off", "welcome"))
 }
 
 const sealKeySecret = "pawl-seal-key"
@@ -364,4 +371,23 @@ func keyFromTheMark(g generating) {
 	g.RestartWith(api.Generator, append([]string{"--resync-interval=200ms"}, quickGenerator...)...)
 	g.Eventually(inMark(""))
 	g.now(g.Has("Secret", g.Namespace, sealKeySecret, encoded, "data", "seal"))
+}
+
+func lossesAfterDeletedMark(g generating) {
+	g.CreateNamespace("orders")
+	g.Apply(onConfigMaps("orders", "serve", "order-?", copyNamed("orders", "-copy", "data: {}"),
+		copyNamed("orders", "-password", `synchronize: true, data: {data: {value: "{{ random('[a-z]{12}') }}"}}`)))
+	g.create(configMapIn("orders", "order-1"))
+	password := harness.Field(g.WaitFor("ConfigMap", "orders", "order-1-password"), "data", "value")
+	g.Eventually(g.markPassed(g.WaitFor("ConfigMap", "orders", "order-1").GetCreationTimestamp().Time))
+	g.deleteAndWait("ConfigMap", g.Namespace, api.RecoveryMarkName)
+	g.Eventually(g.markPassed(time.Time{}))
+	g.Stop(api.Generator)
+	g.create(configMapIn("orders", "order-2"))
+	g.Delete("Secret", g.Namespace, sealKeySecret)
+	g.WipeNATS()
+	g.Start(api.Generator)
+	g.WaitFor("ConfigMap", "orders", "order-2-copy")
+	g.resync()
+	g.now(g.Has("ConfigMap", "orders", "order-1-password", password, "data", "value"))
 }

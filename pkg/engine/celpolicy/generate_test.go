@@ -32,7 +32,8 @@ func TestClonesCarryTheirSourceAndNoStoredState(t *testing.T) {
 
 func TestClonesDropTheKeysByWhichToolsClaimTheirSource(t *testing.T) {
 	const source = `{'apiVersion': 'v1', 'kind': 'Secret', 'metadata': {'name': 'key', 'uid': 'u',
-  'labels': {'a': 'b', 'kustomize.toolkit.fluxcd.io/name': 'x', 'app.kubernetes.io/managed-by': 'Helm'}, 'annotations': {'meta.helm.sh/release-namespace': 'x'}}}`
+  'labels': {'a': 'b', 'kustomize.toolkit.fluxcd.io/name': 'x', 'app.kubernetes.io/managed-by': 'Helm'},
+  'annotations': {'meta.helm.sh/release-namespace': 'x', 'argocd.argoproj.io/tracking-id': 'x'}}}`
 	result := generate(t, newCluster(t), expressions("generate", "generator.apply('shop', ["+strings.ReplaceAll(source, "\n", "")+"])"))
 	expect(t, result, engine.Pass, "")
 	equal(t, parse[engine.Object](t, "{name: key, namespace: shop, labels: {a: b}}"), jsonvalue.Object(result.Targets[0].Object, "metadata"))

@@ -88,7 +88,7 @@ func lookAgain(spec generaterequest.Spec) time.Duration {
 	return min(max(time.Since(spec.Context.AdmittedAt.Time)/2, 100*time.Millisecond), 5*time.Second)
 }
 
-// unreadable returns the failure of work whose write cannot be confirmed until someone steps in, or false if err may pass.
+// unreadable returns the failure of a request whose trigger cannot be read, as it is or as it was, or false if err may pass.
 func unreadable(spec generaterequest.Spec, err error) (work.Outcome, bool) {
 	mayHeal := apierrors.IsForbidden(err) || errors.As(err, new(*kube.UnknownKindError))
 	if !mayHeal && !errors.Is(err, writes.ErrUnknown) {

@@ -140,19 +140,25 @@ func (r *Runner) HandleSync(ctx context.Context, batch *pawlv1.Sync, delivery bu
 	})
 }
 
-// batchID tells one published batch from another with the same items.
-type batchID struct {
-	published int64
-	digest    [sha256.Size]byte
+// progress holds the errors of a batch's items. The digest tells the batch from another that was published at the same time.
+type progress struct {
+	digest [sha256.Size]byte
+	errs   []error
+}
+
+func digestOf(batch *pawlv1.Sync) [sha256.Size]byte {
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(batch) // it was decoded, or will fail to be published
+	return sha256.Sum256(encoded)
 }
 
 // resume does at once the items of a batch that this replica has not yet done. Slow items that cannot all start in one
 // delivery would otherwise be repeated for ever.
 func (w *Workers) resume(batch *pawlv1.Sync, delivery bus.Delivery, do func(*pawlv1.SyncItem) error) error {
-	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(batch) // it was decoded, or will fail to be published
-	id := batchID{delivery.Published.UnixNano(), sha256.Sum256(encoded)}
-	earlier, _ := w.unfinished.Get(id)
-	before, _ := earlier.([]error)
+	id := delivery.Published.UnixNano()
+	var before []error
+	if earlier, found := w.unfinished.Get(id); found && earlier.(progress).digest == digestOf(batch) {
+		before = earlier.(progress).errs
+	}
 	errs := make([]error, len(batch.GetItems()))
 	var running sync.WaitGroup
 	for i, item := range batch.GetItems() {
@@ -168,7 +174,7 @@ func (w *Workers) resume(batch *pawlv1.Sync, delivery bus.Delivery, do func(*paw
 	if err == nil || errors.Is(err, bus.ErrPermanent) {
 		w.unfinished.Remove(id)
 	} else {
-		w.unfinished.Add(id, errs)
+		w.unfinished.Add(id, progress{digestOf(batch), errs})
 	}
 	return err
 }

@@ -33,7 +33,7 @@ type Workers struct {
 	held, seats, replies *fair.Pool
 	// starts lets one piece of work of each tenant at a time wait to start.
 	starts *fair.Pool
-	// unfinished holds the errors of the items of each batch that is to come again, by batchID.
+	// unfinished holds the progress of each batch that is to come again, by the time it was published.
 	unfinished *lru.Cache
 }
 
