@@ -120,8 +120,8 @@ spec:
 // unlistedTriggers has a source appear for a trigger that has no target yet, so that only a list can find it.
 func unlistedTriggers(g generating) {
 	mayList := func(may bool) {
-		g.grant("borrowers", "rbac.authorization.k8s.io", "roles", map[bool]string{true: "get, list, watch", false: "get"}[may])
-		g.Eventually(g.may("list", "roles", may))
+		g.grant("borrowers", "scheduling.k8s.io", "priorityclasses", map[bool]string{true: "get, list, watch", false: "get"}[may])
+		g.Eventually(g.may("list", "priorityclasses", may))
 	}
 	lendWhileForbidden := func(name string) {
 		g.drain()
@@ -137,17 +137,17 @@ metadata: {name: loans}
 spec:
   rules:
   - name: lend
-    match: {any: [{resources: {kinds: [Role], namespaces: [borrower]}}]}
+    match: {any: [{resources: {kinds: [PriorityClass], names: [reader]}}]}
     generate: {namespace: borrower, synchronize: true, cloneList: {namespace: lender, kinds: [v1/ConfigMap], selector: {matchLabels: {lent: "yes"}}}}
 `)
-	g.create("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: borrower, name: reader}}")
+	g.create("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: reader}, value: 1}")
 	lendWhileForbidden("atlas")
 	g.Eventually(g.hasEvent("default", "loans", "PolicyError"))
 	mayList(true)
 	g.WaitFor("ConfigMap", "borrower", "atlas")
 
 	g.t.Log("A list that keeps failing is left to the periodic pass.")
-	g.restartGenerator("--max-retry-delay=10ms")
+	g.restartGenerator("--max-retry-delay=100ms")
 	g.Delete("ConfigMap", "borrower", "atlas")
 	g.WaitFor("ConfigMap", "borrower", "atlas") // the replica leads, so the next source is news to it
 	lendWhileForbidden("novel")

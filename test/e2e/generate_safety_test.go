@@ -168,7 +168,7 @@ func failedAccessReview(g generating) {
 		g.Patch("ClusterRole", "", role.GetName(), `{"rules":`+strings.ReplaceAll(string(rules), from, to)+"}")
 		g.Eventually(g.may("create", "subjectaccessreviews", may))
 	}
-	const allowed = " && authorizer.serviceAccount('default', 'default').path('/version').check('get').allowed()"
+	allowed := " && authorizer.serviceAccount('" + g.Namespace + "', 'kyverno-background-controller').group('').resource('namespaces').check('get').allowed()"
 	g.Apply(strings.NewReplacer("'vetted-')", "'vetted-')"+allowed, "spec:", "spec:\n  evaluation: {synchronize: {enabled: true}}").Replace(greetingPolicy("vetted")))
 	g.CreateNamespace("vetted-a")
 	uid := g.uid("ConfigMap", "vetted-a", "greeting")

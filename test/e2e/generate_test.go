@@ -212,7 +212,7 @@ func (g generating) may(verb, resource string, want bool) func() error {
 		answer = "yes"
 	}
 	return func() error {
-		if out, _ := g.Run("kubectl", "auth", "can-i", verb, resource, "--as=system:serviceaccount:"+g.Namespace+":kyverno-background-controller"); !strings.HasPrefix(out, answer) {
+		if out, _ := g.Run("kubectl", "auth", "can-i", verb, resource, "--all-namespaces", "--as=system:serviceaccount:"+g.Namespace+":kyverno-background-controller"); !strings.HasPrefix(out, answer) {
 			return fmt.Errorf("can-i says %q", out)
 		}
 		return nil
