@@ -206,6 +206,10 @@ spec:
     match: {any: [{resources: {kinds: [Secret], operations: [UPDATE]}}]}
     preconditions: {all: [{key: "{{ request.object.data.key }}", operator: NotEquals, value: "{{ request.oldObject.data.key }}"}]}
     mutate: {targets: [{apiVersion: v1, kind: ConfigMap, namespace: rotation, name: log}], patchStrategicMerge: {data: {classic: rotated}}}
+  - name: with-a-default
+    match: {any: [{resources: {kinds: [Secret], operations: [UPDATE]}}]}
+    preconditions: {all: [{key: "{{ request.object.data.key || '' }}", operator: NotEquals, value: "{{ request.oldObject.data.key || '' }}"}]}
+    mutate: {targets: [{apiVersion: v1, kind: ConfigMap, namespace: rotation, name: log}], patchStrategicMerge: {data: {defaulted: rotated}}}
   - name: for-the-target
     match: {any: [{resources: {kinds: [Secret], operations: [UPDATE]}}]}
     mutate:
@@ -227,9 +231,9 @@ spec:
 	g.drain()
 	g.now(g.written("configmaps", "rotation", "log", 0), g.requestCount("", 0))
 	g.Patch("Secret", "rotation", "key", `{"stringData":{"key":"two"}}`)
-	g.Eventually(g.Has("ConfigMap", "rotation", "log", "rotated", "data", "classic"))
-	g.Eventually(g.Has("ConfigMap", "rotation", "log", "rotated", "data", "cel"))
-	g.Eventually(g.Has("ConfigMap", "rotation", "log", "rotated", "data", "nested"))
+	for _, rule := range []string{"classic", "defaulted", "cel", "nested"} {
+		g.Eventually(g.Has("ConfigMap", "rotation", "log", "rotated", "data", rule))
+	}
 }
 
 func copyNamed(namespace, suffix, more string) string {
