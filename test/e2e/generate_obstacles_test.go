@@ -140,6 +140,7 @@ spec:
     match: {any: [{resources: {kinds: [PriorityClass], names: [reader]}}]}
     generate: {namespace: borrower, synchronize: true, cloneList: {namespace: lender, kinds: [v1/ConfigMap], selector: {matchLabels: {lent: "yes"}}}}
 `)
+	nextSecond()
 	g.create("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: reader}, value: 1}")
 	lendWhileForbidden("atlas")
 	g.Eventually(g.hasEvent("default", "loans", "PolicyError"))
