@@ -160,7 +160,7 @@ func (s *Snapshot) decideUnwanted(target Stored) Action {
 		return keep("the request that it was made for cannot be repeated")
 	case s.Request == nil:
 		return s.delete(target, "its trigger is gone")
-	case s.Context.ReadsRequest && s.Replayed == nil && !passed:
+	case s.Context.ReadsRequest && s.Replayed == nil && !passed && s.Lookups.Failure() == "":
 		return keep("a request that the rule passes over does not undo an earlier one")
 	case Failure(s.Result) != nil && held.Source.Name != "" && (target.sourceGone || s.Mode != Live):
 		return s.delete(target, "its source is gone") // Live mode finds out whether it is

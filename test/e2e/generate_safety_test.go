@@ -177,6 +177,7 @@ func failedAccessReview(g generating) {
 	g.Eventually(g.hasEvent("vetted-a", "vetted-a", "PolicyError"))
 	g.drain()
 	g.now(g.Has("ConfigMap", "vetted-a", "greeting", uid, "metadata", "uid"))
+	g.Eventually(g.requestCount("vetted", 1))
 	mayReview(true)
 	g.Eventually(g.requestCount("vetted", 0))
 	g.Delete("GeneratingPolicy", "", "vetted")
