@@ -58,6 +58,10 @@ func (c *testCluster) prepare(ctx context.Context) error {
 	if c.metadata, err = metadata.NewForConfig(c.Config); err != nil {
 		return err
 	}
+	// The API server takes seconds to build this for the first kubectl apply that asks, and a case's script has five.
+	if _, err := c.Typed.Discovery().OpenAPISchema(); err != nil {
+		return err
+	}
 	return c.recordBaseline(ctx)
 }
 
